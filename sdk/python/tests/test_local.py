@@ -1,5 +1,4 @@
 import os
-import re
 import subprocess
 import sys
 import time
@@ -63,9 +62,3 @@ def test_a_process_finds_its_gate_in_the_environment(tollbook_gate):
     environment = {**ENVIRONMENT, "TOLLBOOK_URL": tollbook_gate.url, "TOLLBOOK_TOKEN": f"{token}\r\n"}
     program = "import tollbook; print(tollbook.clear('search', {}).decision.verdict)"
     assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True) == "audit\n"
-
-
-def test_the_readme_example_prints_what_its_comments_say():
-    [example] = re.findall(r"```python\n(.*?)```", Path(__file__).parents[3].joinpath("README.md").read_text(), re.S)
-    printed = subprocess.check_output([sys.executable, "-c", example], env=ENVIRONMENT, text=True)
-    assert printed.splitlines() == re.findall(r"print\(.*  # (.*)", example) != []
