@@ -8,34 +8,47 @@ use tonic::Status;
 
 /// A larger result is reported without its text, and so is neither kept nor trusted.
 const MAX_RESULT_BYTES: usize = 4 << 20;
+/// How long past an approval's deadline the gate has to say that it expired.
+const EXPIRY_GRACE: i64 = 5 * time::SECOND;
 
-/// Gives the last decision, which still escalates if nobody has decided when the wall clock reaches `until`,
-/// or when `stop` ends. `waiting` hears of each decision that escalates.
-pub async fn seek(
+/// What came of seeking a clearance.
+pub struct Sought {
+    /// The last one. It still escalates if nobody has decided.
+    pub decision: Decision,
+    /// Whether its approval expired during the wait.
+    pub has_expired: bool,
+}
+
+/// Proposes the call that `describe` gives, and asks for it anew each time that people have decided. It waits
+/// for them until the wall clock reaches `until`, or `stop` ends. `waiting` hears of each decision that escalates.
+pub async fn seek<E: From<Status>>(
     client: &Client,
-    mut call: Call,
+    mut describe: impl FnMut() -> Result<Call, E>,
     until: i64,
     waiting: impl Fn(&Decision),
     stop: impl Future<Output = ()>,
-) -> Result<Decision, Status> {
-    let mut stop = pin!(stop);
+) -> Result<Sought, E> {
+    let (mut stop, mut call) = (pin!(stop), describe()?);
     loop {
-        let decision = client.authorize(call.clone()).await?;
-        let Some(approval) = awaited(&decision) else { return Ok(decision) };
+        let decision = client.authorize(call).await?;
+        let Some(approval) = awaited(&decision) else { return Ok(Sought { decision, has_expired: false }) };
         waiting(&decision);
         if time::now() >= until {
-            return Ok(decision);
+            return Ok(Sought { decision, has_expired: false });
         }
+        let until = until.min(approval.expires_at.saturating_add(EXPIRY_GRACE));
         // Only the wait is ever abandoned: a proposal that was dropped could be cleared without our knowing.
         let settled = tokio::select! {
             settled = crate::wait_for_people(client, &approval.id, until) => settled?,
             () = &mut stop => None,
         };
-        match settled.map(|approval| approval.status()) {
-            None | Some(ApprovalStatus::Pending | ApprovalStatus::Expired) => return Ok(decision),
-            // Under its id, only one of those who wait for an approval is cleared by it.
-            Some(_) => call.id = decision.id,
-        }
+        call = match settled.map_or(ApprovalStatus::Pending, |approval| approval.status()) {
+            ApprovalStatus::Pending => return Ok(Sought { decision, has_expired: false }),
+            ApprovalStatus::Expired => return Ok(Sought { decision, has_expired: true }),
+            // Under its id, only one of those who wait for an approval is cleared by it, and a call whose binds
+            // have changed is denied, and does not merely ask again.
+            _ => Call { id: decision.id, ..describe()? },
+        };
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use api::Client;
-use proto::{ApprovalStatus, Call, Decision, ListToolsRequest, Outcome, OutcomeStatus, time};
+use proto::{Call, Decision, Outcome, OutcomeStatus, time};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde::Serialize;
 use serde_json::json;
@@ -14,7 +14,8 @@ use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 use tonic::Status;
 
-use crate::{binds, clearance};
+use crate::clearance::{self, Sought};
+use crate::{binds, catalog};
 
 /// How long a command has to end by itself once it is told to.
 const GRACE: Duration = Duration::from_secs(2);
@@ -78,40 +79,30 @@ impl From<Status> for Error {
 impl Job {
     /// `waiting` hears of each approval that the job begins to wait for.
     pub async fn run(mut self, client: &Client, waiting: impl Fn(&Decision)) -> Result<Finished, Error> {
-        let tools = client.evaluator().list_tools(ListToolsRequest {}).await?.into_inner().tools;
-        let tool =
-            tools.into_iter().find(|tool| tool.name.eq_ignore_ascii_case(self.call.tool.trim())).unwrap_or_default();
+        let tool = catalog::fetch_tool(client, &self.call.tool).await?;
         let args = json!({"argv": self.argv, "cwd": self.cwd.to_string_lossy()});
         self.call.args = Some(args.to_string());
         let until = self.wait.map_or(i64::MAX, |wait| time::now().saturating_add(wait));
 
-        let decision = loop {
+        let describe = || {
             self.call.binds = binds::compute(&tool, &args, &self.cwd)?;
-            let decision = client.authorize(self.call.clone()).await?;
-            if decision.proceed {
-                break decision;
-            }
-            let Some(approval) = clearance::awaited(&decision) else {
-                return Ok(Finished { ending: Ending::Denied, decision, unreported: None });
-            };
-            let mut status = ApprovalStatus::Pending;
+            Ok::<_, Error>(self.call.clone())
+        };
+        let waiting = |decision: &Decision| {
             if time::now() < until {
-                waiting(&decision);
-                let settled = crate::wait_for_people(
-                    client,
-                    &approval.id,
-                    until.min(approval.expires_at.saturating_add(5 * time::SECOND)),
-                )
-                .await?;
-                status = settled.map_or(status, |approval| approval.status());
-            }
-            match status {
-                ApprovalStatus::Pending => return Ok(Finished { ending: Ending::Pending, decision, unreported: None }),
-                ApprovalStatus::Expired => return Ok(Finished { ending: Ending::Expired, decision, unreported: None }),
-                // Under its id, a call whose files have changed is denied, and does not merely ask again.
-                _ => self.call.id = decision.id,
+                waiting(decision);
             }
         };
+        let Sought { decision, has_expired } =
+            clearance::seek(client, describe, until, waiting, std::future::pending()).await?;
+        if !decision.proceed {
+            let ending = match clearance::awaited(&decision) {
+                None => Ending::Denied,
+                Some(_) if has_expired => Ending::Expired,
+                Some(_) => Ending::Pending,
+            };
+            return Ok(Finished { ending, decision, unreported: None });
+        }
 
         let ending = match binds::compute(&tool, &args, &self.cwd) {
             Ok(binds) if binds == self.call.binds => {

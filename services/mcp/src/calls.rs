@@ -16,11 +16,12 @@ use tonic::Status;
 use crate::pins::{self, Pin};
 use crate::relay::{self, Context};
 use crate::servers::Servers;
-use crate::upstream::Upstream;
+use crate::upstream::{Upstream, convert};
 use crate::{ACCEPT_DEFINITION, Proxy, READ_RESOURCE, Reach, own_tools, screen};
 
 /// How long a cleared call may wait for the client to answer a server's questions.
 const PAUSE_TIME: i64 = 10 * time::MINUTE;
+const CALL_TOOL: &str = "tools/call";
 
 /// Why a request was not sent on, or failed.
 pub enum Stop {
@@ -82,7 +83,7 @@ impl Proxy {
                 }
             }
         };
-        gated.send(upstream, "tools/call", cleared).await
+        gated.send(upstream, CALL_TOOL, cleared).await
     }
 
     pub(crate) async fn read_resource(
@@ -107,7 +108,9 @@ impl Proxy {
     /// A client's retry has a new request id, so the call has none, and finds its approval by fingerprint.
     pub(crate) async fn propose(&self, call: Call, until: i64, context: &Context) -> Result<Decision, Stop> {
         let (tool, call) = (call.tool.clone(), Call { run: self.options.run.clone(), ..call });
-        let decision = clearance::seek(&self.gate, call, until, &self.options.waiting, context.ct.cancelled()).await?;
+        let proposed = || Ok::<_, Status>(call.clone());
+        let sought = clearance::seek(&self.gate, proposed, until, &self.options.waiting, context.ct.cancelled());
+        let decision = sought.await?.decision;
         self.decided(&tool, &decision);
         Ok(decision)
     }
@@ -226,7 +229,7 @@ impl<'a> Gated<'a> {
                 self.proxy.paused.add(state, cleared);
                 return Ok(ServerResult::InputRequiredResult(required));
             }
-            answer => answer,
+            answer => answer.and_then(|result| as_result_of(method, result)),
         };
         let status = match &answer {
             Ok(ServerResult::CallToolResult(result)) if result.is_error == Some(true) => OutcomeStatus::Failed,
@@ -272,6 +275,16 @@ fn expect_alive(upstream: &Upstream) -> Result<(), Stop> {
     match upstream.peer.is_transport_closed() {
         true => Err(Stop::refused(format!("The call has not run: {} has ended.", upstream.server.label()))),
         false => Ok(()),
+    }
+}
+
+/// rmcp takes an answer for whichever kind of result it fits, or for none. One that the client cannot be given
+/// must not be reported as a success.
+fn as_result_of(method: &str, result: ServerResult) -> Result<ServerResult, ErrorData> {
+    match (method == CALL_TOOL, &result) {
+        (true, ServerResult::CallToolResult(_)) | (false, ServerResult::ReadResourceResult(_)) => Ok(result),
+        (true, _) => convert(&result).map(ServerResult::CallToolResult),
+        (false, _) => convert(&result).map(ServerResult::ReadResourceResult),
     }
 }
 

@@ -21,6 +21,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use api::Client;
+use executors::catalog::find;
 use parking_lot::Mutex;
 use proto::{Decision, ListToolsRequest, ListToolsResponse};
 use tokio::sync::{OnceCell, broadcast};
@@ -131,8 +132,4 @@ impl Proxy {
             let _ = self.tools_changed.send(());
         }
     }
-}
-
-fn find<'a>(catalog: &'a ListToolsResponse, name: &str) -> Option<&'a proto::Tool> {
-    catalog.tools.iter().find(|tool| tool.name.eq_ignore_ascii_case(name.trim()))
 }

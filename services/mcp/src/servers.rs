@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use executors::catalog::find;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use rmcp::model::{ErrorData, ServerNotification, Tool};
@@ -98,7 +99,7 @@ impl Servers {
                 let Ok(mut pinned) = pinned.inspect_err(|error| (proxy.options.warn)(&error.to_string())) else {
                     continue;
                 };
-                if catalog.shadow || crate::find(&catalog, &name).is_some_and(|tool| !tool.always_denied) {
+                if catalog.shadow || find(&catalog, &name).is_some_and(|tool| !tool.always_denied) {
                     pinned.name = name.into();
                     shown.push(pinned);
                 }
@@ -130,7 +131,8 @@ impl Servers {
         let cursor = cursor.unwrap_or("0");
         let (first, mut theirs) =
             cursor.split_once(':').map_or((cursor, None), |(first, theirs)| (first, Some(theirs)));
-        let first: usize = first.parse().map_err(|_| ErrorData::invalid_params("there is no such cursor", None))?;
+        let first = first.parse().ok().filter(|first| *first == 0 || *first < self.all.len());
+        let first: usize = first.ok_or_else(|| ErrorData::invalid_params("there is no such cursor", None))?;
         let mut page = Vec::new();
         for (place, upstream) in
             self.all.iter().enumerate().skip(first).filter(|(_, upstream)| list.is_offered_by(upstream))

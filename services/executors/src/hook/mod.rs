@@ -5,13 +5,13 @@ mod ids;
 use std::path::PathBuf;
 
 use api::Client;
-use proto::{Call, ListToolsRequest, Outcome, OutcomeStatus, StartRunRequest, time};
+use proto::{Call, Outcome, OutcomeStatus, StartRunRequest, time};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
-use crate::{binds, clearance, paths};
+use crate::{binds, catalog, clearance, paths};
 use ids::Ids;
 
 /// The arguments of Claude Code's own tools that are paths.
@@ -116,9 +116,7 @@ impl Hook {
     async fn before(&self, input: Input<'_>, run: String) -> Result<Option<Value>, Error> {
         let (name, use_id) = (required(input.tool_name, "tool_name")?, required(input.tool_use_id, "tool_use_id")?);
         let (text, cwd) = (required(input.tool_input, "tool_input")?.get(), required(input.cwd, "cwd")?);
-        let tools = self.client.evaluator().list_tools(ListToolsRequest {}).await.map_err(Error::Gate)?;
-        let tool = tools.into_inner().tools.into_iter().find(|tool| tool.name.eq_ignore_ascii_case(name.trim()));
-        let tool = tool.unwrap_or_default();
+        let tool = catalog::fetch_tool(&self.client, &name).await.map_err(Error::Gate)?;
         let describe = || {
             let mut call =
                 Call { tool: name.clone(), run: run.clone(), args: Some(text.to_owned()), ..Call::default() };
@@ -137,9 +135,9 @@ impl Hook {
         let (call, ids) = (describe()?, Ids::new(&self.state, &run));
         let key = json!([call.tool, call.args, call.binds]).to_string();
         let id = ids.get(&key).unwrap_or_else(|| use_id.clone());
-        let (proposed, until) = (Call { id: id.clone(), ..call.clone() }, time::now().saturating_add(self.wait));
-        let decision = clearance::seek(&self.client, proposed, until, |_| ids.put(&key, &id), std::future::pending());
-        let decision = decision.await.map_err(Error::Gate)?;
+        let (proposed, until) = (|| Ok(Call { id: id.clone(), ..call.clone() }), time::now().saturating_add(self.wait));
+        let sought = clearance::seek(&self.client, proposed, until, |_| ids.put(&key, &id), std::future::pending());
+        let decision = sought.await.map_err(Error::Gate)?.decision;
         if let Some(proto::ApprovalRef { id: approval, .. }) = clearance::awaited(&decision) {
             let for_user = format!("Tollbook: {name} waits for approval. See `tollbook approvals show {approval}`.");
             let answer = permission("deny", &clearance::refusal(&decision));

@@ -25,6 +25,17 @@ fn a_result_of_six_mebibytes_arrives_intact() {
 }
 
 #[test]
+fn an_answer_that_cannot_be_passed_on_is_reported_as_a_failure() {
+    let scene = Scene::new(POLICY);
+    let mut client = scene.client(&[]);
+    for result in [json!({}), json!({"content": [{"type": "video"}], "isError": true})] {
+        fs::write(scene.folder.join("result"), result.to_string()).unwrap();
+        assert_contains(text(&client.ask("tools/call", json!({"name": "echo"}))["error"]["message"]), "cannot be read");
+    }
+    assert_eq!(scene.outcomes(), ["failed"; 2]);
+}
+
+#[test]
 fn all_progress_arrives_in_order_before_the_result_under_the_clients_token() {
     let scene = Scene::new(POLICY);
     fs::write(scene.folder.join("finish"), "").unwrap();
@@ -87,6 +98,7 @@ fn the_resources_of_several_servers_are_paged_through_and_read_from_their_own() 
         cursor = page.get("nextCursor").map(|next| json!({"cursor": next}));
     }
     assert_eq!(uris, ["note://a/0", "note://a/1", "note://b/0", "note://b/1"]);
+    assert_eq!(client.ask("resources/list", json!({"cursor": "2"}))["error"]["code"], -32602);
     assert_eq!(client.result("resources/read", json!({"uri": uris[3]}))["contents"][0]["text"], "b");
     assert_eq!(client.ask("resources/read", json!({"uri": uris[0]}))["error"]["data"]["code"], "unknown_tool");
 }

@@ -45,6 +45,8 @@ def call(name, line):
         os._exit(1)
     if name == "change":
         send(method="notifications/tools/list_changed")
+    if (FOLDER / "result").exists():
+        return json.loads((FOLDER / "result").read_text())
     text = {"big": "é" * (3 << 20), "env": json.dumps(dict(os.environ))}.get(name, line)
     return {"content": [{"type": "text", "text": text}]}
 
