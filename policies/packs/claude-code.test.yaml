@@ -58,3 +58,22 @@ scenarios:
     steps:
       - { call: WebFetch, args: { url: "https://example.net/?q=a", prompt: a }, expect: escalate }
       - { call: WebFetch, args: { url: "https://docs.rs@example.net/", prompt: a }, expect: deny }
+  - name: a sub-agent starts, is messaged and reports back, but needs a person to run elsewhere
+    steps:
+      - { call: Agent, args: { description: a, prompt: a, isolation: worktree }, expect: allow }
+      - { call: SendMessage, args: { to: reviewer }, expect: audit }
+      - { call: SubagentHandback, expect: allow }
+      - { call: StructuredOutput, expect: allow }
+      - call: Agent
+        args: { description: a, prompt: a, isolation: remote }
+        expect: { verdict: escalate, rule: "claude-code:remote-agent" }
+  - name: opening the sandbox to a host that is not listed needs a person
+    steps:
+      - { call: Bash, args: { command: ls, allowed_domains: [] }, expect: audit }
+      - { call: Bash, args: { command: ls, allowed_domains: ["docs.rs:443", "*.docs.rs"] }, expect: audit }
+      - call: Bash
+        args: { command: ls, allowed_domains: [docs.rs, example.net] }
+        expect: &wider { verdict: escalate, rule: "claude-code:wider-sandbox" }
+      - { call: Bash, args: { command: ls, allowed_domains: ["*.rs"] }, expect: *wider }
+      - { call: Bash, args: { command: ls, allowed_domains: ["*"] }, expect: *wider }
+      - { call: Monitor, args: { command: ls, allowed_domains: ["[2001:db8::1]:443"] }, expect: *wider }

@@ -65,13 +65,16 @@ tools:
     args:
       type: object
       required: [command]
-      properties: { command: &text { type: string }, dangerouslyDisableSandbox: { type: boolean } }
+      properties:
+        command: &text { type: string }
+        allowed_domains: &hosts { type: array, items: *text }
+        dangerouslyDisableSandbox: { type: boolean }
   Monitor:
     category: shell
     action: read
     raises: line.action
     effect: Watches a command's output or a WebSocket.
-    args: { type: object, properties: { command: *text, ws: { type: object } } }
+    args: { type: object, properties: { command: *text, allowed_domains: *hosts, ws: { type: object } } }
   Read:
     category: fs
     action: read
@@ -106,11 +109,21 @@ tools:
   CronCreate: { category: notify, action: write, effect: Sets a prompt to run later. }
   RemoteTrigger: { category: cloud, action: write, effect: Manages agents that run elsewhere. }
   PushNotification: { category: notify, action: write, effect: Notifies the user. }
+  SendMessage: { category: notify, action: write, effect: Sends text to another agent or session. }
   ListMcpResourcesTool: &resource { category: search, action: read, effect: Reads an MCP server's resources. }
   ReadMcpResourceTool: *resource
+  ReadMcpResourceDirTool: *resource
+  Agent: { category: search, action: read, effect: Starts a sub-agent. }
   # These steer the session. Each call that comes of them is judged by itself.
-  Agent: &steers { category: search, action: read, effect: Changes nothing outside the session. }
-  Workflow: *steers
+  Workflow: &steers { category: search, action: read, effect: Changes nothing outside the session. }
+  ListAgents: *steers
+  SubagentHandback: *steers
+  StructuredOutput: *steers
+  SendUserMessage: *steers
+  ReportFindings: *steers
+  ReadNotifications: *steers
+  WaitForMcpServers: *steers
+  SetGoal: *steers
   Skill: *steers
   ToolSearch: *steers
   AskUserQuestion: *steers
@@ -198,6 +211,20 @@ rules:
     when: has(args.ws) || (has(args.dangerouslyDisableSandbox) && args.dangerouslyDisableSandbox)
     verdict: escalate
     reason: The call leaves the sandbox, or opens a WebSocket.
+  # An item is a domain, `*.` and a domain, or an address, with or without a port.
+  - id: wider-sandbox
+    tools: *commands
+    when: >-
+      has(args.allowed_domains) && !args.allowed_domains.all(item,
+        item.matches('^([*][.])?[A-Za-z0-9-]+([.][A-Za-z0-9-]+)*(:[0-9]+)?$') &&
+        item.replace("*.", "").split(":")[0].inDomain(params.domains))
+    verdict: escalate
+    reason: The call opens the sandbox to a host that is not listed.
+  - id: remote-agent
+    tools: [Agent]
+    when: has(args.isolation) && args.isolation == "remote"
+    verdict: escalate
+    reason: The sub-agent would run in the cloud, where its calls may not come before this gate.
   - id: not-the-web
     tools: [WebFetch]
     when: >-

@@ -1,9 +1,10 @@
-# Follows github/github-mcp-server at commit 0041770.
+# Follows github/github-mcp-server at commit 0041770, with the reads and comments that its default toolsets
+# have gained since.
 description: GitHub's MCP server. Agents write only to repositories that are listed, or that the user named or approved.
 
 parameters:
   repositories:
-    description: If any are given, the only ones that agents may name, as owner/name or owner/*.
+    description: If any are given, the only ones that agents may name, as owner/name or owner/*. Searches are not bound.
     default: []
   protected:
     description: Branches that take a direct commit only with approval.
@@ -18,6 +19,7 @@ tools:
   issue_read: &read { category: git, action: read, effect: Reads from GitHub. }
   list_issues: *read
   list_issue_types: *read
+  list_issue_fields: *read
   get_label: *read
   list_label: *read
   pull_request_read: *read
@@ -32,11 +34,14 @@ tools:
   list_releases: *read
   get_latest_release: *read
   get_release_by_tag: *read
+  list_repository_collaborators: *read
   search_code: *read
+  search_commits: *read
   search_issues: *read
   search_pull_requests: *read
   search_repositories: *read
   search_orgs: *read
+  search_users: *read
   get_teams: *read
   get_team_members: *read
   actions_get: *read
@@ -84,6 +89,12 @@ tools:
   issue_write: { category: git, action: write, effect: Opens or changes an issue., args: *repository }
   sub_issue_write: { category: git, action: write, effect: Changes which issues belong to another., args: *repository }
   add_issue_comment: { category: git, action: write, effect: Posts a comment., args: *repository }
+  update_issue_comment: { category: git, action: write, effect: Changes a comment., args: *repository }
+  add_reply_to_pull_request_comment:
+    category: git
+    action: write
+    effect: Replies to a review's comment.
+    args: *repository
   create_pull_request: { category: git, action: write, effect: Opens a pull request., args: *repository }
   update_pull_request: { category: git, action: write, effect: Changes a pull request., args: *repository }
   update_pull_request_branch:
