@@ -157,11 +157,11 @@ impl Notifier {
         while let Some(request) = self.request(change)? {
             let (problem, asked) = match request.send().await {
                 Ok(response) if response.status().is_success() => break,
-                Ok(response) if matches!(response.status().as_u16(), 400 | 413 | 422) => {
+                Ok(response) if delivery::is_refusal(response.status()) => {
                     tracing::error!(receiver = name, entry = change.seq, status = %response.status(), "the receiver refuses this notification");
                     break;
                 }
-                Ok(response) => (response.status().to_string(), delivery::retry_after(&response)),
+                Ok(response) => (response.status().to_string(), delivery::retry_after(response.headers())),
                 Err(error) => (delivery::describe(error), None),
             };
             tracing::warn!(

@@ -5,10 +5,11 @@ mod signer;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
-use reqwest::header::RETRY_AFTER;
+use reqwest::StatusCode;
+use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde::Deserialize;
 
 pub use signer::Signer;
@@ -96,10 +97,21 @@ pub fn describe(error: reqwest::Error) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
-/// How long the receiver asks us to wait, if it says so in seconds.
-pub fn retry_after(response: &reqwest::Response) -> Option<Duration> {
-    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim().parse().ok()?;
-    Some(Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER))
+/// How long the receiver asks us to wait, in seconds or until a date.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let asked = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_date = || httpdate::parse_http_date(asked).ok()?.duration_since(SystemTime::now()).ok();
+    Some(asked.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(LONGEST_RETRY_AFTER))
+}
+
+/// Whether the receiver blames what was sent, so that sending it again is of no use.
+pub fn is_refusal(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 400 | 413 | 422)
+}
+
+/// Whether what is sent to this host stays on this machine, and so needs no TLS.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
 }
 
 /// Pauses that double after each failure in a row.
@@ -168,4 +180,19 @@ pub fn is_plain_name(name: &str) -> bool {
 
 fn file_error(path: &Path) -> impl Fn(io::Error) -> Error {
     move |cause| Error::File { path: path.to_owned(), cause }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_and_has_a_bound() {
+        let asked = |text: &str| retry_after(&HeaderMap::from_iter([(RETRY_AFTER, text.parse().unwrap())]));
+        let date = |seconds| httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(seconds));
+        assert_eq!(asked("120"), Some(Duration::from_secs(120)));
+        assert!((200..=300).contains(&asked(&date(300)).unwrap().as_secs()));
+        assert_eq!([asked("86400"), asked(&date(86_400))], [Some(LONGEST_RETRY_AFTER); 2]);
+        assert_eq!([asked("Fri, 31 Dec 1999 23:59:59 GMT"), asked("soon")], [None; 2]);
+    }
 }

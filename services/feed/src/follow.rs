@@ -1,11 +1,11 @@
 //! Follows the stream into this node's own copy, fills gaps from other nodes, and sees when it may lead.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use async_nats::jetstream::consumer::DeliverPolicy;
 use async_nats::jetstream::consumer::push::OrderedConfig;
-use async_nats::jetstream::stream::Stream;
+use async_nats::jetstream::stream::{StorageType, Stream};
 use futures_util::StreamExt;
 use ledger::{Head, Stored};
 use proto::{Event, FetchRequest, Node};
@@ -79,10 +79,13 @@ impl Member {
         }
         self.check_connection()?;
         let config = self.settings.stream(self.nats.server_info().cluster.is_some());
-        self.jetstream
-            .get_or_create_stream(config)
-            .await
-            .map_err(|error| format!("the stream cannot be made or read on NATS: {error}"))
+        let stream = self.jetstream.get_or_create_stream(config).await;
+        let stream = stream.map_err(|error| format!("the stream cannot be made or read on NATS: {error}"))?;
+        if stream.cached_info().config.storage == StorageType::Memory {
+            static WARNED: Once = Once::new();
+            WARNED.call_once(|| tracing::warn!("NATS keeps the stream in memory, so a failover can lose entries"));
+        }
+        Ok(stream)
     }
 }
 

@@ -6,13 +6,14 @@ use std::time::Duration;
 use async_nats::jetstream::stream;
 use async_nats::{ClientError, ConnectOptions, Event, ServerAddr};
 use delivery::Secret;
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use tokio::sync::watch;
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// URLs, with commas between them. A URL may hold a user and password.
+    /// URLs, with commas between them. A URL may hold a user and password, or a token.
     pub nats: Option<Secret>,
     pub roles: Vec<Role>,
     /// Tells this ledger from others on the same NATS.
@@ -104,11 +105,8 @@ impl Default for Settings {
 impl Settings {
     /// A NATS server beyond loopback must be reached by TLS, unless `allow_cleartext`.
     pub fn check(&self, folder: &Path, allow_cleartext: bool) -> Result<(), Error> {
-        let is_local = |host: &str| {
-            host == "localhost"
-                || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
-        };
-        let is_exposed = |server: &ServerAddr| !server.tls_required() && self.ca.is_none() && !is_local(server.host());
+        let is_exposed =
+            |server: &ServerAddr| !server.tls_required() && self.ca.is_none() && !delivery::is_loopback(server.host());
         // The client would only keep trying to connect without them.
         [&self.ca, &self.cert, &self.key]
             .into_iter()
@@ -164,14 +162,21 @@ impl Settings {
                 std::future::ready(())
             });
         let reveal = |secret: &Option<Secret>| secret.as_ref().map(|secret| secret.reveal(folder)).transpose();
-        let in_url = |part: fn(&ServerAddr) -> Option<&str>| servers.iter().find_map(part).map(str::to_owned);
-        if let (Some(user), Some(password)) = (
+        // The client takes none from a URL, and gives its parts percent-encoded.
+        let in_url = |part: fn(&ServerAddr) -> Option<&str>| {
+            servers.iter().find_map(part).map(|text| percent_decode_str(text).decode_utf8_lossy().into_owned())
+        };
+        let (user, password) = (
             reveal(&self.user)?.or(in_url(ServerAddr::username)),
             reveal(&self.password)?.or(in_url(ServerAddr::password)),
-        ) {
-            options = options.user_and_password(user, password);
+        );
+        let mut token = reveal(&self.token)?;
+        match (user, password) {
+            (Some(user), Some(password)) => options = options.user_and_password(user, password),
+            // As NATS's own tools read `nats://TOKEN@HOST`.
+            (alone, _) => token = token.or(alone),
         }
-        if let Some(token) = reveal(&self.token)? {
+        if let Some(token) = token {
             options = options.token(token);
         }
         if let Some(file) = &self.credentials {
@@ -224,9 +229,9 @@ impl Settings {
             .ok_or_else(|| setting("give the NATS servers, as `nats` or with --nats"))?
             .reveal(folder)?;
         // The URL is not repeated, since it may hold a password.
-        urls.split(',')
-            .map(|url| url.trim().parse().map_err(|_| setting("a NATS URL looks like nats://127.0.0.1:4222")))
-            .collect()
+        let server = |url: &str| url.trim().parse().ok().filter(|server: &ServerAddr| !server.is_websocket());
+        let servers = urls.split(',').map(server).collect::<Option<_>>();
+        servers.ok_or_else(|| setting("a NATS URL looks like nats://127.0.0.1:4222 or tls://HOST:4222"))
     }
 }
 

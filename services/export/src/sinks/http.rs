@@ -30,7 +30,8 @@ impl Reply {
             false => Fault::new(format!("it cannot be reached: {}", delivery::describe(error))),
         };
         let mut response = request.header(CONTENT_TYPE, "application/json").send().await.map_err(failed)?;
-        let (status, retry_after, mut body) = (response.status(), delivery::retry_after(&response), Vec::new());
+        let (status, retry_after, mut body) =
+            (response.status(), delivery::retry_after(response.headers()), Vec::new());
         while body.len() < MAX_REPLY_BYTES
             && let Some(chunk) = response.chunk().await.map_err(failed)?
         {
@@ -43,7 +44,9 @@ impl Reply {
     pub fn answer(&self) -> Result<Answer, Fault> {
         match self.status.as_u16() {
             200..300 => Ok(Answer::Taken(None)),
-            400 | 413 | 422 => Ok(Answer::Refused { why: format!("it answers {}", self.status) }),
+            _ if delivery::is_refusal(self.status) => {
+                Ok(Answer::Refused { why: format!("it answers {}", self.status) })
+            }
             401 | 403 => Err(self.fault("; check its key or secret")),
             _ => Err(self.fault("")),
         }

@@ -1,6 +1,5 @@
 //! A table in PostgreSQL.
 
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -185,7 +184,7 @@ fn describe(error: &Error) -> String {
 
 fn is_local(host: &Host) -> bool {
     match host {
-        Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback()),
+        Host::Tcp(name) => delivery::is_loopback(name),
         Host::Unix(_) => true,
     }
 }

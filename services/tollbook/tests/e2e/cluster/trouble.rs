@@ -96,6 +96,19 @@ fn a_node_with_another_masking_key_stops_and_harms_nobody() {
 }
 
 #[test]
+fn a_stream_that_was_made_in_memory_is_warned_of() {
+    use async_nats::jetstream::stream::{Config, StorageType};
+    let nats = Nats::new();
+    let (name, subjects) = ("TOLLBOOK_main".to_owned(), vec!["tollbook.main.feed".to_owned()]);
+    block_on(async {
+        let jetstream = async_nats::jetstream::new(async_nats::connect(nats.url()).await.unwrap());
+        let config = Config { name, subjects, storage: StorageType::Memory, ..Config::default() };
+        jetstream.create_stream(config).await.unwrap();
+    });
+    assert_contains(&first(&nats, "evaluator").output(), "keeps the stream in memory");
+}
+
+#[test]
 fn a_gate_by_itself_refuses_a_folder_whose_ledger_is_gone() {
     let mut gate = started(Gate::init_one(None));
     gate.stop().ok();
@@ -112,6 +125,7 @@ fn bad_settings_are_refused_with_their_cause() {
         ("", &["--nats", &url, "--role", "judge"], "expected evaluator, approval or audit"),
         ("", &["--nats", &url, "--ledger", "a.b"], "1 to 64 letters"),
         ("", &["--nats", "ftp://user:hidden@127.0.0.1"], "a NATS URL looks like"),
+        ("", &["--nats", &url.replace("nats:", "ws:")], "a NATS URL looks like"),
         ("cluster: { max_age: soon }", &["--nats", &url], "`max_age`"),
         ("cluster: { ca: missing.pem }", &["--nats", &url], "missing.pem"),
         ("cluster: { user: evaluator }", &["--nats", &url], "`user` and `password`"),

@@ -116,3 +116,15 @@ fn a_node_that_nats_refuses_or_that_cannot_trust_nats_says_so() {
     node.start();
     wait_for_trouble(&node, "certificate");
 }
+
+#[test]
+fn a_url_holds_a_password_of_any_characters_or_a_token() {
+    for (authorization, in_url) in
+        [("user: evaluator, password: 'a@b/c+d='", "evaluator:a%40b%2Fc+d="), ("token: 'the-token'", "the-token")]
+    {
+        let nats = Nats::with_settings(&format!("authorization {{ {authorization} }}"));
+        let node = started(node(None, &nats.url().replace("//", &format!("//{in_url}@")), "evaluator", ""));
+        assert_verdict(&node.agent("agent-1").authorize(search()), "allow", "policy");
+        assert!(!node.output().contains(in_url));
+    }
+}
