@@ -13,10 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rocksdb::{
-    BottommostLevelCompaction, ColumnFamily, CompactOptions, DB, DBRawIterator, ErrorKind, ReadOptions, WriteBatch,
-    WriteOptions,
-};
+use rocksdb::{ColumnFamily, DB, DBRawIterator, ErrorKind, ReadOptions, WriteBatch, WriteOptions};
 
 pub use chain::{Flaw, Hash, Head, Link, Stored};
 pub use folder::FORMAT;
@@ -101,7 +98,8 @@ impl Ledger {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let exists = folder::check_format(path)?;
         let db = DB::open_cf_descriptors(&tuning::writer(!exists), path, tuning::families()).map_err(|error| {
-            let locked = error.kind() == ErrorKind::IOError && error.as_ref().contains("LOCK");
+            let locked =
+                ["While lock file", "lock hold by current process"].iter().any(|it| error.as_ref().contains(it));
             if locked { Error::InUse(path.to_owned()) } else { error.into() }
         })?;
         let mut ledger = Self::checked(db, Watermark::read(path)?)?;
@@ -123,8 +121,9 @@ impl Ledger {
         folder::while_unchanged(path, || {
             let acknowledged = Watermark::read(path)?;
             let db = DB::open_cf_descriptors_read_only(&tuning::reader(), path, tuning::families(), false);
-            // Whatever stops a folder that has a FORMAT file from opening, but for its permissions, is damage.
-            let damage = |error: rocksdb::Error| match error.as_ref().contains("Permission denied") {
+            // Whatever stops a folder that has a FORMAT file from opening, but for this process's means, is damage.
+            let means = ["Permission denied", "Too many open files"];
+            let damage = |error: rocksdb::Error| match means.iter().any(|it| error.as_ref().contains(it)) {
                 true => Error::Storage(error),
                 false => Error::Corrupt(error.into_string()),
             };
@@ -213,15 +212,8 @@ impl Ledger {
     /// to entry `through` are purged. A scan that is under way keeps the old files until it ends.
     pub fn purge(&self, entries: RangeInclusive<u64>, through: u64) -> Result<(), Error> {
         self.flush()?;
-        let mut options = CompactOptions::default();
-        options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
-        options.set_exclusive_manual_compaction(false);
         let (first, end) = (entries.start().to_be_bytes(), entries.end().saturating_add(1).to_be_bytes());
-        self.db.compact_range_cf_opt(self.family(BODIES)?, Some(first), Some(end), &options);
-        // A compaction reports nothing, but one that failed fails the next write.
-        let mut synced = WriteOptions::default();
-        synced.set_sync(true);
-        self.db.write_opt(WriteBatch::default(), &synced)?;
+        Rows::new(self.db.clone(), BODIES).purge(&first..&end)?;
         folder::write_purged(self.db.path(), through)
     }
 
@@ -240,7 +232,6 @@ impl Ledger {
         rows::stage(&mut batch.writes, self.family(STATE)?, changes);
         let mut options = WriteOptions::default();
         options.set_sync(true);
-        options.set_memtable_insert_hint_per_batch(true);
         self.db.write_opt(batch.writes, &options)?;
         *self.head.lock() = batch.head;
         self.watermark.as_ref().map_or(Ok(()), |watermark| watermark.raise(batch.head))

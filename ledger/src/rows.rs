@@ -1,12 +1,18 @@
 //! An ordered table of keys and values, for what is derived from the entries.
 
+use std::io;
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::sync::Arc;
 
-use rocksdb::{ColumnFamily, ColumnFamilyDescriptor, DB, ReadOptions, WriteBatch, WriteOptions};
+use rocksdb::{
+    BottommostLevelCompaction, ColumnFamily, ColumnFamilyDescriptor, CompactOptions, DB, ReadOptions, WriteBatch,
+    WriteOptions, properties,
+};
 
 use crate::{Error, STATE, tuning};
+
+const RISING: &str = "rising";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Order {
@@ -30,6 +36,14 @@ impl Rows {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let family = ColumnFamilyDescriptor::new(STATE, tuning::rows());
         Ok(Self::new(Arc::new(DB::open_cf_descriptors(&tuning::writer(true), path, [family])?), STATE))
+    }
+
+    /// The same, with a second table beside it, whose keys mostly rise and whose rows can be purged cheaply.
+    pub fn open_pair(path: &Path) -> Result<(Self, Self), Error> {
+        let families = [(STATE, tuning::rows()), (RISING, tuning::rising())];
+        let families = families.map(|(name, options)| ColumnFamilyDescriptor::new(name, options));
+        let db = Arc::new(DB::open_cf_descriptors(&tuning::writer(true), path, families)?);
+        Ok((Self::new(db.clone(), STATE), Self::new(db, RISING)))
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
@@ -69,8 +83,22 @@ impl Rows {
         stage(&mut writes, family(&self.db, self.name)?, changes);
         let mut options = WriteOptions::default();
         options.disable_wal(true);
-        options.set_memtable_insert_hint_per_batch(true);
         Ok(self.db.write_opt(writes, &options)?)
+    }
+
+    /// Rewrites the files that hold a range of keys, without the rows that were deleted or replaced.
+    /// A scan that is under way keeps the old files until it ends.
+    pub fn purge(&self, range: Range<&[u8]>) -> Result<(), Error> {
+        let (family, mut options) = (family(&self.db, self.name)?, CompactOptions::default());
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
+        options.set_exclusive_manual_compaction(false);
+        self.db.flush_cf(family)?;
+        // A compaction returns no error, and one that finds the disk full does not stop later writes.
+        let failures = || self.db.property_int_value(properties::BACKGROUND_ERRORS);
+        let before = failures()?;
+        self.db.compact_range_cf_opt(family, Some(range.start), Some(range.end), &options);
+        let cause = io::Error::other("its files could not be rewritten; the disk may be full");
+        if failures()? == before { Ok(()) } else { Err(Error::Io { path: self.db.path().to_owned(), cause }) }
     }
 }
 

@@ -56,6 +56,15 @@ fn log() -> Options {
     family(&table)
 }
 
+/// For a small table that is read a row at a time.
+pub fn rising() -> Options {
+    let mut table = BlockBasedOptions::default();
+    table.set_block_cache(&Cache::new_lru_cache(4 * MIB));
+    let mut options = family(&table);
+    options.set_write_buffer_size(4 * MIB);
+    options
+}
+
 /// Most look-ups are for call ids that are not there, so both memtables and files have filters.
 pub fn rows() -> Options {
     let mut table = BlockBasedOptions::default();

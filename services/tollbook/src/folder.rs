@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use hex::FromHex;
 use policies::Key;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::config::Config;
 
@@ -31,6 +32,12 @@ pub struct Folder {
 impl Folder {
     pub fn file(&self, name: &str) -> PathBuf {
         self.dir.join(name)
+    }
+
+    /// The ledger as it is now, whether or not it is served. A reader holds every table file open.
+    pub fn read_store(&self) -> Result<store::Store, store::Error> {
+        allow_open_files(1 << 20);
+        store::Store::open_read_only(&self.ledger())
     }
 
     pub fn ledger(&self) -> PathBuf {
@@ -102,4 +109,14 @@ pub fn default() -> PathBuf {
         .or_else(|| Some(std::env::home_dir()?.join(".local/state")))
         .unwrap_or_else(|| "/var/lib".into())
         .join("tollbook")
+}
+
+/// Raises the limit on open files towards `wanted`, as far as is allowed, and gives it.
+pub fn allow_open_files(wanted: u64) -> u64 {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = wanted.min(limit.maximum.unwrap_or(u64::MAX));
+    if limit.current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+    }
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }

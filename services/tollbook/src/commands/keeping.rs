@@ -84,7 +84,7 @@ pub fn restore(args: RestoreArgs, out: &mut Output) -> Result<Exit> {
 /// Copies entry by entry, so each link is checked and the state is made anew: damage is found now, and not
 /// on the day of the restore. The ledger gets its name last, so a copy that was cut short cannot be served.
 fn copy(from: &Folder, to: &Folder, out: &mut Output) -> Result<Exit> {
-    let source = Store::open_read_only(&from.ledger())?;
+    let source = from.read_store()?;
     ensure!(
         fs::read_dir(&to.dir).map_or(true, |mut files| files.next().is_none()),
         "{} is not empty, and nothing is ever overwritten\nhelp: choose a new folder",

@@ -10,7 +10,6 @@ use audit::replay::Replay;
 use policies::Policy;
 use proto::text::Escaped;
 use proto::{Change, ReplayReport, ReplayRequest, time};
-use store::Store;
 
 use super::log::Period;
 use crate::Exit;
@@ -56,7 +55,7 @@ pub async fn run(args: Args, out: &mut Output) -> Result<Exit> {
 }
 
 fn from_folder(folder: &Folder, request: &ReplayRequest) -> Result<ReplayReport> {
-    let store = Store::open_read_only(&folder.ledger())?;
+    let store = folder.read_store()?;
     let key = folder.masking_key().context("replay needs the masking key, by which limits know their pools")?;
     ensure!(
         store.read(gate::view::genesis)?.is_none_or(|genesis| genesis.key_id == key.id()),

@@ -8,7 +8,6 @@ use audit::checkpoint::{Claim, Invalid, Verified};
 use audit::verify::{Error, check_origin, verify};
 use proto::text::Escaped;
 use serde_json::json;
-use store::Store;
 
 use crate::Exit;
 use crate::folder::{self, Folder};
@@ -58,7 +57,7 @@ pub fn run(args: &Args, out: &mut Output) -> Result<Exit> {
 
 fn ledger(args: &Args, out: &mut Output) -> Result<()> {
     let note = args.checkpoint.as_deref().map(read_note).transpose()?;
-    let store = Store::open_read_only(&args.folder.ledger()).map_err(Error::from)?;
+    let store = args.folder.read_store().map_err(Error::from)?;
     let checked = |note: String| {
         check_origin(&store, &Claim::read(&note)?)?;
         anyhow::Ok(Verified::new(&note, &key(args)?)?)

@@ -10,7 +10,6 @@ use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -136,13 +135,7 @@ impl Connection {
     }
 }
 
-/// Raises the limit on open files as far as is allowed and of use.
 fn room_for_connections() -> usize {
-    let limit = getrlimit(Resource::Nofile);
-    let wanted = (MAX_CONNECTIONS + RESERVED_FILES).min(limit.maximum.unwrap_or(u64::MAX));
-    if limit.current.is_some_and(|current| current < wanted) {
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
-    }
-    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).saturating_sub(RESERVED_FILES).clamp(100, MAX_CONNECTIONS)
-        as usize
+    let files = crate::folder::allow_open_files(MAX_CONNECTIONS + RESERVED_FILES);
+    files.saturating_sub(RESERVED_FILES).clamp(100, MAX_CONNECTIONS) as usize
 }
