@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[3]
 README = ROOT / "README.md"
 PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
 # Their commands are only checked against the help.
-NOT_RUN = ("audit", "console", "performance", "testing")
+NOT_RUN = ("performance", "testing")
 
 FENCE = re.compile(r"(<!-- not run: [^\n]+ -->\n)?^( *)```(\w*)\n(.*?)^\2```$", re.M | re.S)
 VERDICT = "(allow|audit|escalate|deny)"

@@ -1,5 +1,6 @@
 //! What every service does first and last: finds out who is calling, and turns errors into statuses.
 
+pub mod room;
 pub mod trace;
 
 use std::sync::Arc;
@@ -93,19 +94,6 @@ impl Access {
             Ok(())
         } else {
             Err(Status::unavailable(format!("entry {seq} is recorded, but has not reached this node yet")))
-        }
-    }
-
-    /// Sees that erased bodies leave this node's files, also after a crash. Runs until it is dropped.
-    pub async fn keep_purged(self: Arc<Self>) {
-        let mut erasures = self.store.watch_erasures();
-        loop {
-            let store = self.store.clone();
-            // A failure is logged, and the next erasure or start tries again.
-            let _ = off_thread(move || store.purge().map_err(failed)).await;
-            if erasures.changed().await.is_err() {
-                return;
-            }
         }
     }
 

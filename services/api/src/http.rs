@@ -201,7 +201,7 @@ pub(crate) async fn collect(body: Body, max_bytes: usize) -> Result<Bytes, Statu
     let collected = async {
         let mut body = body;
         let collected = Limited::new(&mut body, max_bytes).collect().await;
-        if collected.is_err() && announced > 0 {
+        if announced > 0 && collected.as_ref().is_err_and(|error| error.is::<LengthLimitError>()) {
             while let Some(Ok(_)) = body.frame().await {}
         }
         collected
@@ -209,7 +209,11 @@ pub(crate) async fn collect(body: Body, max_bytes: usize) -> Result<Bytes, Statu
     match tokio::time::timeout(BODY_TIME, collected).await {
         Ok(Ok(collected)) => Ok(collected.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(error)) => Err(Status::invalid_argument(format!("the body cannot be read: {error}"))),
+        Ok(Err(error)) => {
+            let mut causes = std::iter::successors(Some(&*error as &dyn std::error::Error), |error| error.source());
+            let refusal = causes.find_map(|cause| cause.downcast_ref::<Status>()).cloned();
+            Err(refusal.unwrap_or_else(|| Status::invalid_argument(format!("the body cannot be read: {error}"))))
+        }
         Err(_) => Err(Status::deadline_exceeded("the body did not arrive within 30 seconds")),
     }
 }

@@ -88,6 +88,6 @@ fn find(
         .stretches(range, (list, &terms), Order::Ascending, |stretch| {
             search::read(store, stretch, Order::Ascending, &mut visit)
         })
-        .map_err(failed)?;
-    Ok(spans.map(gate::merged))
+        .map(|_| spans.map(gate::merged))
+        .map_err(failed)
 }

@@ -5,7 +5,6 @@
 
 use std::ops::{ControlFlow, RangeInclusive};
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::{HashMap, HashSet};
 use ledger::{Order, Rows};
@@ -14,14 +13,9 @@ use proto::{Event, Named};
 use store::{Error, Store};
 use tlog_tiles::Hash;
 
+use crate::blocks::{self, BLOCK, BLOCK_LEVEL, Progress};
 use crate::tree;
-
-/// A block is a whole subtree of this height, and a place in it fits a byte.
-pub const BLOCK_LEVEL: u8 = 8;
-pub const BLOCK: u64 = 1 << BLOCK_LEVEL;
-
-/// The number of blocks, and the hash of their last entry. The key's last byte is this layout's version.
-const PROGRESS: &[u8] = b"h2";
+use crate::values::Values;
 
 /// Something that entries are searched by.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -32,17 +26,14 @@ pub struct Term {
 }
 
 impl Term {
-    /// FNV-1a, without case. A collision only costs reading an entry that then does not match.
+    /// Without case.
     pub fn new(field: &str, value: &str) -> Self {
         let bytes = field.bytes().chain([0]).chain(value.bytes());
-        let hash = bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-            (hash ^ u64::from(byte.to_ascii_lowercase())).wrapping_mul(0x100_0000_01b3)
-        });
-        Self { hash, has_rows: field != "fingerprint" }
+        Self { hash: blocks::hash(bytes.map(|byte| byte.to_ascii_lowercase())), has_rows: field != "fingerprint" }
     }
 
     fn short(self) -> [u8; 4] {
-        ((self.hash >> 32) as u32 ^ self.hash as u32).to_be_bytes()
+        blocks::short(self.hash)
     }
 }
 
@@ -81,8 +72,9 @@ fn noted(event: &Event, note: &mut impl FnMut(Term)) {
 }
 
 pub struct Index {
+    pub values: Values,
     rows: Rows,
-    blocks: AtomicU64,
+    progress: Progress,
     writing: Mutex<()>,
 }
 
@@ -90,25 +82,20 @@ impl Index {
     /// Begins again if what is there is damaged, or is another ledger's.
     pub fn open(path: &Path, store: &Store) -> Result<Self, Error> {
         let fitting = || {
-            let rows = Rows::open(path).ok()?;
-            let Some(progress) = rows.get(PROGRESS).ok()? else { return Some((rows, 0)) };
-            let (blocks, hash) = progress.split_first_chunk()?;
-            let blocks = u64::from_be_bytes(*blocks);
-            (store.ledger().link(blocks.checked_mul(BLOCK)?).ok()??.hash == hash).then_some((rows, blocks))
+            let (rows, values) = Rows::open_pair(path)?;
+            let parts = Progress::read(&rows, store).zip(Values::open(values, store));
+            let (progress, values) = parts.ok_or_else(|| Error::State("its index is another ledger's".to_owned()))?;
+            Ok::<_, Error>(Self { values, rows, progress, writing: Mutex::new(()) })
         };
-        let (rows, blocks) = match fitting() {
-            Some(found) => found,
-            None => {
-                std::fs::remove_dir_all(path).map_err(|cause| ledger::Error::Io { path: path.to_owned(), cause })?;
-                (Rows::open(path)?, 0)
-            }
-        };
-        Ok(Self { rows, blocks: blocks.into(), writing: Mutex::new(()) })
+        fitting().or_else(|_| {
+            std::fs::remove_dir_all(path).map_err(|cause| ledger::Error::Io { path: path.to_owned(), cause })?;
+            fitting()
+        })
     }
 
     /// The last entry that is indexed.
     pub fn reached(&self) -> u64 {
-        self.blocks.load(Ordering::Acquire) * BLOCK
+        self.progress.blocks() * BLOCK
     }
 
     /// Indexes every whole block, unless `go_on` says to stop.
@@ -121,22 +108,18 @@ impl Index {
         let mut entries = store.ledger().scan_links(self.reached())?;
         for block in blocks.take_while(|_| go_on()) {
             let (mut terms, mut lists) = (HashSet::<Term>::default(), HashMap::<Term, Vec<u8>>::default());
-            let (mut leaves, mut last) = (Vec::with_capacity(BLOCK as usize), [0; 32]);
+            let mut leaves = Vec::with_capacity(BLOCK as usize);
             for (place, stored) in (0..=u8::MAX).zip(entries.by_ref()) {
                 let stored = stored?;
                 if let Some(event) = store::decode_entry(&stored)?.event {
                     noted(&event, &mut |term| terms.extend([term]));
                     listed(&event).into_iter().flatten().for_each(|term| lists.entry(term).or_default().push(place));
                 }
-                last = stored.link.hash;
-                leaves.push(tlog_tiles::record_hash(&last));
+                leaves.push(tlog_tiles::record_hash(&stored.link.hash));
             }
             let mut shorts: Vec<[u8; 4]> = terms.iter().map(|term| term.short()).collect();
             shorts.sort_unstable();
-            let mut rows = vec![
-                (key(b'b', 0, block), shorts.concat()),
-                (PROGRESS.to_vec(), [&(block + 1).to_be_bytes()[..], &last].concat()),
-            ];
+            let mut rows = vec![(key(b'b', 0, block), shorts.concat())];
             rows.extend(lists.into_iter().map(|(term, places)| (key(b'l', term.hash, block), places)));
             rows.extend(
                 terms.iter().filter(|term| term.has_rows).map(|term| (key(b'n', term.hash, block), Vec::new())),
@@ -149,8 +132,7 @@ impl Index {
                     (tlog_tiles::node_hash(self.subtree(level, number - 1)?, hash), level + 1, number / 2);
                 rows.push((key(b't', level.into(), number), hash.0.into()));
             }
-            self.rows.write(rows.iter().map(|(key, value)| (key.as_slice(), Some(value.as_slice()))))?;
-            self.blocks.store(block + 1, Ordering::Release);
+            self.progress.write(&self.rows, store, block + 1, rows)?;
         }
         Ok(())
     }
@@ -171,7 +153,7 @@ impl Index {
         (list, terms): (Option<Term>, &[Term]),
         order: Order,
         mut visit: impl FnMut(RangeInclusive<u64>) -> Result<ControlFlow<()>, Error>,
-    ) -> Result<(), Error> {
+    ) -> Result<ControlFlow<()>, Error> {
         let ((first, last), reached) = (range.into_inner(), self.reached());
         let mut stopped = false;
         let mut visit = |from: u64, to: u64| {
@@ -179,7 +161,7 @@ impl Index {
             stopped = stopped || (!stretch.is_empty() && visit(stretch)?.is_break());
             Ok::<_, Error>(if stopped { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         };
-        let tail_blocks = reached / BLOCK..last.div_ceil(BLOCK);
+        let tail_blocks = reached.max(first.saturating_sub(1)) / BLOCK..last.div_ceil(BLOCK);
         let tail = |block: u64| (block * BLOCK + 1, (block + 1) * BLOCK);
         if order == Order::Descending {
             tail_blocks.clone().rev().map(tail).try_for_each(|(from, to)| visit(from, to).map(drop))?;
@@ -209,7 +191,7 @@ impl Index {
         if order == Order::Ascending {
             tail_blocks.map(tail).try_for_each(|(from, to)| visit(from, to).map(drop))?;
         }
-        Ok(())
+        Ok(if stopped { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 }
 

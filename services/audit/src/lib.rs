@@ -1,5 +1,6 @@
 //! The audit service: searches, replays and proves the ledger. It appends nothing itself.
 
+mod blocks;
 pub mod bundle;
 mod candidate;
 pub mod checkpoint;
@@ -13,6 +14,7 @@ mod report;
 mod search;
 mod service;
 mod tree;
+mod values;
 pub mod verify;
 
 use std::path::Path;
@@ -32,9 +34,11 @@ use candidate::Candidate;
 use index::Index;
 use tree::Tree;
 
-/// While calls keep coming, the index may fall this far behind before it takes time from them.
+/// While the gate is busy, the index may fall this far behind before it takes time from calls.
 const MAX_INDEX_LAG: u64 = 200_000;
 const UPKEEP: Duration = Duration::from_millis(500);
+/// The gate is busy if it adds more entries than this between two rounds of upkeep.
+const BUSY: u64 = 2_000;
 
 /// A handle on the service. It is cheap to clone.
 #[derive(Clone)]
@@ -78,17 +82,21 @@ impl Audit {
     }
 
     /// Keeps the index and the candidate near the head, until it is dropped. Requests do not rely on it:
-    /// each first catches up by itself.
+    /// each first catches up by itself, or reads what the index lacks.
     pub async fn keep_up(self) {
         let (mut head, mut done) = (self.0.access.store.watch_head(), None);
         loop {
             let before = *head.borrow_and_update();
             tokio::time::sleep(UPKEEP).await;
             let (now, this) = (*head.borrow(), self.0.clone());
-            let is_due = now == before || now - this.index.reached().min(now) > MAX_INDEX_LAG;
+            let is_quiet = now - before <= BUSY;
+            let is_due = is_quiet || now - this.index.reached().min(now) > MAX_INDEX_LAG;
             let upkeep = move || {
                 let go_on = || !this.shutdown.is_cancelled();
-                this.index.catch_up(&this.access.store, || is_due && go_on()).map_err(failed)?;
+                let store = &this.access.store;
+                this.index.catch_up(store, || is_due && go_on()).map_err(failed)?;
+                let stays_quiet = || is_quiet && store.head().seq - now <= BUSY && go_on();
+                this.index.values.catch_up(store, stays_quiet).map_err(failed)?;
                 this.candidate.catch_up(&this.access, go_on).map(drop)
             };
             if let Err(status) = off_thread(upkeep).await {
@@ -98,6 +106,24 @@ impl Audit {
                 return;
             }
         }
+    }
+
+    /// Sees that what was erased leaves this node's files, also after a crash. Runs until it is dropped.
+    pub async fn keep_purged(self) {
+        let mut erasures = self.0.access.store.watch_erasures();
+        loop {
+            // A failure is logged, and the next erasure or start tries again.
+            let _ = self.purge().await;
+            if erasures.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn purge(&self) -> Result<(), Status> {
+        let this = self.0.clone();
+        let purge = move || this.access.store.purge().and_then(|()| this.index.values.purge(&this.access.store));
+        off_thread(move || purge().map_err(failed)).await
     }
 
     /// `work` also gets the present size.

@@ -15,7 +15,7 @@ use crate::index::{Index, Term};
 const PAGE_BYTES: usize = 4 << 20;
 /// A page ends once so many entries were read for it, so that no request takes long.
 const PAGE_READS: u64 = 250_000;
-/// Arguments are not indexed, since an index would outlive their erasure. Short pages let a search show its progress.
+/// Reading arguments is slow. Where their index leaves many entries, short pages let a search show its progress.
 const ARGUMENT_PAGE_READS: u64 = 10_000;
 
 /// The entries that `after`, `before`, `since` and `until` leave.
@@ -94,11 +94,13 @@ impl Filter {
             };
             if page.next == 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        let searched = match (list, terms.as_slice(), order) {
-            (None, [], Order::Ascending) => read(store, range, order, &mut take).map(drop),
-            _ => index.catch_up(store, || true).and_then(|()| {
-                index.stretches(range, (list, &terms), order, |stretch| read(store, stretch, order, &mut take))
-            }),
+        let mut search = |range| index.stretches(range, (list, &terms), order, |it| read(store, it, order, &mut take));
+        let searched = match (&self.arg, list, terms.as_slice(), order) {
+            (None, None, [], Order::Ascending) => read(store, range, order, &mut take).map(drop),
+            (None, ..) => index.catch_up(store, || true).and_then(|()| search(range).map(drop)),
+            (Some((_, value)), ..) => {
+                index.catch_up(store, || true).and_then(|()| index.values.stretches(range, value, order, search))
+            }
         };
         searched.map(|()| page).map_err(access::failed)
     }
@@ -196,7 +198,6 @@ pub fn listed(
     range: RangeInclusive<u64>,
     mut visit: impl FnMut(Record) -> ControlFlow<()>,
 ) -> Result<(), Error> {
-    index.stretches(range, (Some(term), &[]), Order::Ascending, |stretch| {
-        read(store, stretch, Order::Ascending, &mut visit)
-    })
+    let read = |stretch| read(store, stretch, Order::Ascending, &mut visit);
+    index.stretches(range, (Some(term), &[]), Order::Ascending, read).map(drop)
 }

@@ -71,10 +71,10 @@ impl AuditService for Audit {
         let permit = self.0.replays.clone().acquire_owned().await;
         let (this, (out, reports)) = (self.0.clone(), tokio::sync::mpsc::channel(2));
         tokio::task::spawn_blocking(move || {
-            let (mut told, is_wanted) = (Instant::now(), || !out.is_closed() && !this.shutdown.is_cancelled());
+            let (mut told, is_wanted) = (None::<Instant>, || !out.is_closed() && !this.shutdown.is_cancelled());
             let progress = |reached, last| {
-                if told.elapsed() > PROGRESS_EVERY {
-                    told = Instant::now();
+                if told.is_none_or(|told| told.elapsed() > PROGRESS_EVERY) {
+                    told = Some(Instant::now());
                     let _ = out.try_send(Ok(ReplayReport { reached, last, ..ReplayReport::default() }));
                 }
                 if is_wanted() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
@@ -145,7 +145,7 @@ impl AuditService for Audit {
         let entry =
             self.0.evaluator.evaluator().erase_bodies(api::forwarded(&metadata, erased)).await?.into_inner().entry;
         access.reach(entry.as_ref()).await?;
-        off_thread(move || access.store.purge().map_err(failed)).await?;
+        self.purge().await?;
         Ok(Response::new(EraseResponse { entry, spans }))
     }
 }

@@ -7,7 +7,8 @@ use ledger::Flaw;
 use store::{Error, Store};
 use tlog_tiles::{Hash, HashReader, node_hash, record_hash};
 
-use crate::index::{BLOCK, BLOCK_LEVEL, Index};
+use crate::blocks::{BLOCK, BLOCK_LEVEL};
+use crate::index::Index;
 
 /// Reads high subtrees from the index, which must have caught up, and works out low ones from the entries.
 pub struct Tree<'a> {

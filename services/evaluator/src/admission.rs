@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use access::room::overloaded;
 use foldhash::HashMap;
 use gate::Principal;
 use parking_lot::RwLock;
@@ -68,8 +69,4 @@ impl Admission {
 
 fn places(bytes: usize) -> u32 {
     (1 + bytes / BYTES_PER_PLACE).min(PLACES_PER_CALLER) as u32
-}
-
-fn overloaded() -> Status {
-    Status::unavailable("too many requests are waiting; this is no verdict, so try again")
 }

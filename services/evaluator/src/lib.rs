@@ -17,7 +17,7 @@ use access::Access;
 use gate::{Command, Principal, Request};
 use parking_lot::RwLock;
 use proto::Record;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Semaphore, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
@@ -37,6 +37,8 @@ struct Shared {
     /// The way to the writer, or why there is none.
     queue: RwLock<Result<mpsc::Sender<Message>, String>>,
     admission: Admission,
+    /// A large request takes many times its size to prepare, so no more are prepared at once than there are cores.
+    large: Arc<Semaphore>,
     sources: Sources,
     metrics: Metrics,
     /// Set once the store has failed, which only a restart mends.
@@ -55,6 +57,7 @@ impl Evaluator {
             access,
             queue,
             admission: Admission::new(),
+            large: Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from))),
             sources,
             metrics: Metrics::default(),
             failure,

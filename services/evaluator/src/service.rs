@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use access::room::Share;
 use access::{failed, off_thread, refused};
 use api::http::JsonCall;
 use api::{EvaluatorService, Replies, Reply};
@@ -22,6 +23,8 @@ use crate::{Evaluator, Pending, new_token};
 const LARGE: usize = 32 * 1024;
 /// How many calls of one stream may be waiting for the writer.
 const STREAM_WINDOW: usize = 1_024;
+/// About what one of them holds, until its answer is read.
+const ANSWER_BYTES: usize = 3 << 10;
 const MAX_IN_FLIGHT_LISTED: usize = 1_000;
 
 const PEOPLE_WHO_READ: &[Role] = &[Role::Approver, Role::Auditor, Role::Admin];
@@ -54,17 +57,21 @@ impl EvaluatorService for Evaluator {
     }
 
     async fn authorize_stream(&self, request: Request<Streaming<Call>>) -> Reply<Replies<Decision>> {
-        let (metadata, _, mut calls) = request.into_parts();
+        let (metadata, mut extensions, mut calls) = request.into_parts();
+        let share = extensions.remove::<Arc<Share>>();
         let digest = self.0.access.require(&metadata, &[Role::Agent])?.token().unwrap_or_default();
         let (this, (answers, pending)) = (self.clone(), tokio::sync::mpsc::channel(STREAM_WINDOW));
         let forward = async move {
+            let mut largest = 0;
             while let Some(call) = calls.next().await {
                 let queue = async {
                     let (call, agent) = (call?, this.0.access.principal(digest)?);
                     let size = call_size(call.encoded_len())?;
+                    largest = largest.max(size);
+                    let held = share.as_ref().map(|share| share.pass_on(largest, ANSWER_BYTES + size)).transpose()?;
                     let permit = this.0.admission.wait(&agent, size).await?;
-                    this.propose(agent, api::traceparent(&metadata), size, permit, move || Proposal::from_call(call))
-                        .await
+                    let read = move || Proposal::from_call(call);
+                    Ok((this.propose(agent, api::traceparent(&metadata), size, permit, read).await?, held))
                 };
                 // Room for the answer comes first, so that no call is decided for a reader that has gone.
                 let Ok(room) = answers.reserve().await else { break };
@@ -82,9 +89,12 @@ impl EvaluatorService for Evaluator {
             shutdown.is_cancelled().then(|| Err(Status::unavailable("the gate is shutting down")))
         });
         let this = self.clone();
-        let decisions = ReceiverStream::new(pending).then(move |queued| {
+        let decisions = ReceiverStream::new(pending).then(move |queued: Result<_, Status>| {
             let this = this.clone();
-            async move { this.decision(queued?).await }
+            async move {
+                let (proposed, _held) = queued?;
+                this.decision(proposed).await
+            }
         });
         Ok(Response::new(Box::pin(decisions.chain(ending.filter_map(std::future::ready)))))
     }
@@ -273,7 +283,7 @@ impl Evaluator {
     ) -> Result<Proposed, Status> {
         let (caller, began, span) =
             (agent.clone(), Instant::now(), access::trace::span("evaluator", "authorize", traceparent));
-        let mut prepared = sized(size, move || Ok(Box::new(Prepared::new(caller, read(), mint)))).await?;
+        let mut prepared = self.sized(size, move || Ok(Box::new(Prepared::new(caller, read(), mint)))).await?;
         if prepared.needs_facts() {
             let questions = self.0.access.read(|state| prepared.questions(state, time::now()))?;
             // Boxed, since few calls come here and the future is large.
@@ -316,7 +326,7 @@ impl Evaluator {
         let (metadata, _, message) = request.into_parts();
         let (principal, size) = (self.0.access.authenticate(&metadata)?, message.encoded_len());
         let (permit, sender) = (self.0.admission.admit(&principal, size)?, principal.clone());
-        let command = sized(size, move || prepare(&sender, message)).await?;
+        let command = self.sized(size, move || prepare(&sender, message)).await?;
         let traceparent = api::traceparent(&metadata);
         let _span = (!traceparent.is_empty()).then(|| access::trace::span("evaluator", "record", traceparent));
         self.enqueue(Some(principal), traceparent.to_owned(), command, permit).answer().await
@@ -347,13 +357,18 @@ impl Evaluator {
             .map_err(failed)?
             .ok_or_else(|| Status::not_found(format!("there is no policy version {version}")))
     }
-}
 
-async fn sized<T: Send + 'static>(
-    size: usize,
-    work: impl FnOnce() -> Result<T, Status> + Send + 'static,
-) -> Result<T, Status> {
-    if size > LARGE { off_thread(work).await } else { work() }
+    async fn sized<T: Send + 'static>(
+        &self,
+        size: usize,
+        work: impl FnOnce() -> Result<T, Status> + Send + 'static,
+    ) -> Result<T, Status> {
+        if size <= LARGE {
+            return work();
+        }
+        let turn = self.0.large.clone().acquire_owned().await;
+        off_thread(move || (work(), turn).0).await
+    }
 }
 
 fn call_size(size: usize) -> Result<usize, Status> {

@@ -7,7 +7,7 @@ use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer};
@@ -41,7 +41,10 @@ pub fn start(json: bool, roles: &[feed::Role]) -> Result<Telemetry> {
             .with_tracked_inactivity(false);
         layer.with_filter(Targets::new().with_target(access::trace::TARGET, Level::INFO))
     });
-    tracing_subscriber::registry().with(logs.with_filter(filter)).with(traces).init();
+    // Under filters for single layers, a span is made even if no layer wants it.
+    let exports = traces.is_some();
+    let wanted = filter_fn(move |site| exports || site.target() != access::trace::TARGET);
+    tracing_subscriber::registry().with(logs.with_filter(filter)).with(traces).with(wanted).init();
     Ok(Telemetry(provider))
 }
 

@@ -15,6 +15,8 @@ use proto::Node;
 use tonic::Status;
 use tower::ServiceExt;
 
+use super::intake::{self, Intake};
+
 /// Marks a request that another node passed on, so that none goes round in circles.
 const FORWARDED: &str = "tollbook-forwarded";
 /// How long a request waits for some node to take up its role. That rides out most changes of leader.
@@ -26,6 +28,7 @@ const AUDIT_PATHS: [&str; 9] =
 pub struct Front {
     /// For health and metrics, which a node answers even before it has a ledger.
     pub probes: Router,
+    pub intake: Intake,
     pub services: OnceLock<Services>,
     pub member: Option<Arc<Member>>,
 }
@@ -50,7 +53,7 @@ impl Front {
         let is_grpc =
             request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"));
         // Boxed, since the future is large and a gate by itself never comes here.
-        let request = match &self.member {
+        let mut request = match &self.member {
             None => request,
             Some(member) => match Box::pin(self.place(member, request)).await {
                 Ok(request) => request,
@@ -59,7 +62,10 @@ impl Front {
         };
         let router =
             self.services.get().map_or(&self.probes, |services| if is_grpc { &services.grpc } else { &services.http });
-        router.clone().oneshot(request).await
+        match self.intake.take(&mut request, is_grpc) {
+            Ok(share) => Ok(intake::until_sent(router.clone().oneshot(request).await?, share)),
+            Err(status) => Ok(refusal(status, is_grpc)),
+        }
     }
 
     /// Gives the request back if this node is to answer it, and is ready to.

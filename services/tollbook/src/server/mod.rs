@@ -6,6 +6,7 @@
 mod console;
 mod duties;
 mod front;
+mod intake;
 mod listener;
 mod node;
 
@@ -32,6 +33,7 @@ use crate::config::Config;
 use crate::folder::{self, Folder};
 use duties::Duties;
 use front::{Front, Services};
+use intake::Intake;
 use listener::Listener;
 use node::Node;
 
@@ -111,7 +113,8 @@ impl Server {
             exports,
             member: member.clone(),
         };
-        let front = Arc::new(Front { probes: node.probes(), services: OnceLock::new(), member: member.clone() });
+        let (probes, intake) = (node.probes(), Intake::new(access.clone()));
+        let front = Arc::new(Front { probes, intake, services: OnceLock::new(), member: member.clone() });
         let wiring = Wiring {
             folder: folder.clone(),
             node: node.clone(),
@@ -137,7 +140,6 @@ impl Server {
             }
         }
         background.spawn(evaluator.keep_for(retention));
-        background.spawn(access.keep_purged());
         Ok(Self { url, node, listening: tokio::spawn(listener.serve(front, shutdown.clone())), shutdown, background })
     }
 
@@ -220,6 +222,7 @@ impl Wiring {
             let mut work = JoinSet::new();
             work.spawn(node.report_health(health));
             work.spawn(console.keep_tidy());
+            work.spawn(audit.clone().keep_purged());
             for role in [Role::Approval, Role::Audit] {
                 work.spawn(duties.clone().perform(role, audit.clone(), member.clone()));
             }

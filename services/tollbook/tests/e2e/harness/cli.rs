@@ -55,6 +55,10 @@ impl Running {
         Self { child: command.spawn().unwrap(), streams }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn stdout(&self) -> String {
         self.stream("stdout")
     }

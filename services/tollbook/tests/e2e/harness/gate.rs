@@ -205,6 +205,13 @@ impl Gate {
         self.processes.iter_mut().for_each(|process| process.signal(signal));
     }
 
+    /// The most memory that its first server has had.
+    pub fn peak_mib(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.processes[0].server.as_ref().unwrap().id()));
+        let kib = status.unwrap().split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next()?.parse().ok());
+        kib.map(|kib: u64| kib / 1024).unwrap()
+    }
+
     /// All that its servers have printed so far.
     pub fn output(&self) -> String {
         self.processes.iter().map(Process::output).collect()

@@ -38,6 +38,6 @@ fn people_sign_in_through_a_real_provider() {
 }
 
 #[test]
-fn a_long_search_goes_on_by_itself() {
+fn long_searches_replays_and_runs_show_their_progress() {
     passes("search.mjs");
 }
