@@ -4,6 +4,9 @@
 SHELL := /usr/bin/env bash
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tollbook
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+# bench/peers is outside the workspace.
+PEERS := --manifest-path bench/peers/Cargo.toml
+PEERS_TARGET ?= $(TARGET)/peers
 PYTHON_SOURCE := $(wildcard bench docs/*.py sdk/python/src)
 # Debian keeps nats-server in /usr/sbin.
 export PATH := $(CACHE)/bin:$(PATH):/usr/sbin
@@ -39,7 +42,7 @@ test-rust: setup-test
 	cargo test --locked --workspace --no-fail-fast -- --skip cluster:: $(LACKING)
 
 # These are about one process: its files, its signals, its queue, or what it does as it starts.
-ONE_PROCESS := console::browser:: old_ledgers:: overload:: power_cuts:: serving:: tampering:: \
+ONE_PROCESS := console::browser:: disk:: old_ledgers:: overload:: oversized:: secrets::everywhere serving:: tampering:: \
 	audit::backups::a_backup_under_load export::cursors::entries_that_reuse_numbers_after_a_restore \
 	export::datadog::an_old_event export::ocsf::bodies_go_only export::ocsf::every_kind_of_event \
 	facts::a_command_gets_the_input facts::other_calls_are_decided_while_a_source_is_awaited
@@ -71,9 +74,11 @@ lint: lint-format lint-clippy lint-proto lint-python lint-deploy ## Check format
 
 lint-format: setup-lint
 	cargo fmt --all --check
+	cargo fmt $(PEERS) --check
 
 lint-clippy: setup-lint
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked $(PEERS) --target-dir $(PEERS_TARGET) -- -D warnings
 
 lint-proto: setup-lint
 	cd proto && buf lint
@@ -87,10 +92,12 @@ lint-deploy: setup-lint
 
 format: setup-lint ## Format Rust and Python
 	cargo fmt --all
+	cargo fmt $(PEERS)
 	ruff check --select I --fix . && ruff format .
 
 bench: setup-bench build ## Measure; ARGS=--help lists the sections and flags
-	python3 -m bench --binaries $(TARGET)/release $(ARGS)
+	cargo build --locked --release $(PEERS) --target-dir $(PEERS_TARGET)
+	python3 -m bench --binaries $(TARGET)/release --peers $(PEERS_TARGET)/release/tollbook-peers $(ARGS)
 
 setup-%:
 	@bash .ci/setup $*

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import report
+from bench import plot, report
 from bench.harness import Failure, Settings, progress, run
 from bench.sections import SECTIONS
 
@@ -22,7 +22,7 @@ def positive(text: str) -> int:
 
 
 def parse() -> tuple[list[str], Settings]:
-    listed = "\n".join(f"  {name:10}{section.__doc__}" for name, section in SECTIONS.items())
+    listed = "\n".join(f"  {name:11}{section.__doc__}" for name, section in SECTIONS.items())
     parser = argparse.ArgumentParser(
         prog="python3 -m bench",
         description=__doc__,
@@ -43,6 +43,10 @@ def parse() -> tuple[list[str], Settings]:
     if unknown := [name for name in names if name not in SECTIONS]:
         parser.error(f"there is no section `{unknown[0]}`; choose from {', '.join(SECTIONS)}")
     settings = Settings(**flags)
+    if settings.plot and not {"http", "stream"} & set(names):
+        parser.error("--plot draws the sections `http` and `stream`; choose one of them too")
+    if settings.plot and not settings.plot.parent.is_dir():
+        parser.error(f"there is no folder {settings.plot.parent} for the plot")
     if not settings.tollbook.exists():
         parser.error(f"there is no {settings.tollbook}; `make build` makes it")
     return names, settings
@@ -64,7 +68,8 @@ def main() -> int:
     # Unwinding stops the servers and removes their folders.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     settings.dir.mkdir(parents=True, exist_ok=True)
-    print(f"{machine(settings.dir)}. Medians of {settings.rounds} alternating runs; a load lasts {settings.seconds} s.")
+    host = machine(settings.dir)
+    print(f"{host}. Medians of {settings.rounds} alternating runs; a load lasts {settings.seconds} s.")
     rows: list[report.Row] = []
     failed = False
     for name in names:
@@ -78,6 +83,8 @@ def main() -> int:
                 rows.append(report.Row(f"Section `{name}`", "**FAILED**"))
                 failed = True
     print(f"\n{report.table(rows)}")
+    if settings.plot and (drawn := plot.svg(rows, f"Calls a second, median of {settings.rounds} runs. {host}.")):
+        settings.plot.write_text(drawn)
     return int(failed)
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from bench.harness import Failure
+from bench.harness import PATIENCE_SECONDS, Failure
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,8 @@ class Endpoint:
     def request(self, method: str, path: str, body: str | None) -> Any:
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         # Not urllib, which would send loopback requests to any proxy that the environment names.
-        with closing(http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=60)) as connection:
+        address = self.url.removeprefix("http://")
+        with closing(http.client.HTTPConnection(address, timeout=PATIENCE_SECONDS)) as connection:
             connection.request(method, path, body, headers)
             response = connection.getresponse()
             text = response.read().decode()

@@ -2,6 +2,8 @@
 
 import json
 import subprocess
+import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,9 +12,10 @@ from typing import Any
 
 from bench import loads, workload
 from bench.endpoint import Endpoint
-from bench.harness import Failure, Settings, run, running
+from bench.harness import Failure, Settings, run, running, until
 
 AUTHORIZE = "/v1/authorize"
+IDLE_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Gate:
     settings: Settings
     folder: Path
     admin: Endpoint
+    process: "subprocess.Popen[str]"
 
     def agent(self) -> Endpoint:
         identity = {"name": "supervisor", "role": "agent", "class": workload.CLASS, "environment": workload.ENVIRONMENT}
@@ -60,6 +64,35 @@ class Gate:
         if not answers <= added <= sent:
             raise Failure(f"{sent} calls got {answers} answers, but the ledger grew by {added} entries")
 
+    def settle(self) -> None:
+        """Waits for the work that follows a load: indexing and compaction. It would slow whoever runs next."""
+        self.admin.get("/v1/checkpoint")
+        if sys.platform != "linux":
+            return
+
+        def ticks() -> int:
+            user, system = self.proc("stat").rpartition(")")[2].split()[11:13]
+            return int(user) + int(system)
+
+        def is_idle() -> bool:
+            before = ticks()
+            time.sleep(IDLE_SECONDS)
+            return ticks() - before <= 1
+
+        until("the gate is idle", is_idle)
+
+    def peak_mib(self) -> float:
+        return next(int(line.split()[1]) for line in self.proc("status").splitlines() if "VmHWM" in line) / 1024
+
+    def proc(self, name: str) -> str:
+        """Only Linux has these files."""
+        return Path(f"/proc/{self.process.pid}/{name}").read_text()
+
+
+def bytes_on_disk(folder: Path) -> int:
+    """Of a gate that has stopped, and so has moved its write-ahead log into compressed tables."""
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
 
 def init(settings: Settings, policy: str = workload.POLICY, *, keys_from: Path | None = None) -> Path:
     folder = settings.folder()
@@ -76,6 +109,5 @@ def serve(settings: Settings, folder: Path, *flags: str) -> Iterator[Gate]:
         announced = process.stdout.readline() if process.stdout else ""
         if not announced:
             raise Failure(f"the gate did not start: {log.read_text().strip()}")
-        yield Gate(
-            settings, folder, Endpoint(json.loads(announced)["url"], (folder / "admin.token").read_text().strip())
-        )
+        admin = Endpoint(json.loads(announced)["url"], (folder / "admin.token").read_text().strip())
+        yield Gate(settings, folder, admin, process)

@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -29,6 +30,10 @@ class Settings:
     """Each field is a flag. A section gets an empty `dir` of its own, which is removed after it."""
 
     binaries: Path = field(default=Path("target/release"), metadata={"help": "the folder with the built programs"})
+    peers: Path = field(
+        default=Path("target/peers/release/tollbook-peers"), metadata={"help": "the program that bench/peers builds"}
+    )
+    plot: Path | None = field(default=None, metadata={"help": "draw the rates of `http` and `stream` into this SVG"})
     dir: Path = field(default=Path("target/tmp"), metadata={"help": "where ledgers go; use a real disk"})
     traces: Path | None = field(default=None, metadata={"help": "AgentDojo's traces, for `injection`"})
     catalogs: Path = field(default=Path("bench/catalogs"), metadata={"help": "a catalog for each suite of traces"})
@@ -37,6 +42,7 @@ class Settings:
     rounds: int = flag(5, "how many runs each median is taken from")
     connections: int = flag(64, "HTTP connections")
     ledger_calls: int = flag(1_000_000, "calls in a large ledger or a full window")
+    scale_calls: int = flag(10_000_000, "calls in the ledger of `scale`")
     decide_calls: int = flag(200_000, "calls in one run of `decide`")
     tools: int = flag(1_000, "tools and rules in the large policy")
 
@@ -78,6 +84,18 @@ def running(*argv: object, stdout: int | IO[str], stderr: IO[str]) -> Iterator["
                 process.wait(timeout=30)
             except subprocess.TimeoutExpired:
                 process.kill()
+
+
+def until(what: str, holds: Callable[[], object]) -> None:
+    deadline, cause = time.monotonic() + 120, ""
+    while time.monotonic() < deadline:
+        try:
+            if holds():
+                return
+        except Failure as failure:
+            cause = f": {failure}"
+        time.sleep(0.1)
+    raise Failure(f"gave up waiting until {what}{cause}")
 
 
 def alternate(settings: Settings, *contenders: Callable[[], T]) -> list[list[T]]:

@@ -11,6 +11,8 @@ from bench.endpoint import Endpoint
 from bench.harness import Failure, Settings, run
 from bench.workload import Call
 
+BEFORE_VERDICT = '"verdict":"'
+
 
 @dataclass(frozen=True)
 class Run:
@@ -40,6 +42,7 @@ def http(
     *,
     ids: bool = False,
     connections: int | None = None,
+    before_verdict: str = BEFORE_VERDICT,
 ) -> HttpRun:
     """Posts the bodies in a circle. Each comes with the verdict to expect.
 
@@ -53,7 +56,7 @@ def http(
         *("wrk", "--threads", 1, "--connections", connections, "--duration", settings.seconds, "--timeout", 10),
         *("--header", f"Authorization: Bearer {endpoint.token}", "--header", "Content-Type: application/json"),
         *("--script", Path(__file__).with_name("wrk.lua"), endpoint.url + path),
-        *("--", file, *([secrets.randbits(31)] if ids else [])),
+        *("--", file, before_verdict, *([secrets.randbits(31)] if ids else [])),
     )
     done = json.loads(printed.splitlines()[-1])
     due, got = done["due"], done["got"]

@@ -4,6 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median
 
+MAX_MIB = 512
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A rate's place in the plot. The first bar of a group is Tollbook's."""
+
+    group: str
+    label: str
+    syncs: bool
+
 
 @dataclass(frozen=True)
 class Row:
@@ -11,13 +22,15 @@ class Row:
     result: str
     spread: str = ""
     target: str = ""
+    value: float = 0
+    bar: Bar | None = None
 
 
-def figure(measure: str, runs: Iterable[float], unit: str, places: int = 0) -> Row:
+def figure(measure: str, runs: Iterable[float], unit: str, places: int = 0, *, bar: Bar | None = None) -> Row:
     """The median of some runs, with their range."""
     values = sorted(runs)
     spread = f"{values[0]:,.{places}f} to {values[-1]:,.{places}f}" if len(values) > 1 else ""
-    return Row(measure, f"{median(values):,.{places}f} {unit}", spread)
+    return Row(measure, f"{median(values):,.{places}f} {unit}", spread, value=median(values), bar=bar)
 
 
 def ratio(
@@ -33,11 +46,19 @@ def ratio(
     value = median(tops) / median(bottoms)
     target = ""
     if at_least is not None:
-        target = f"at least {at_least:g}: {'met' if value >= at_least else '**missed**'}"
+        target = f"at least {at_least:g}: {met(value >= at_least)}"
     elif at_most is not None:
-        target = f"at most {at_most:g}: {'met' if value <= at_most else '**missed**'}"
+        target = f"at most {at_most:g}: {met(value <= at_most)}"
     rounds = figure(measure, (top / bottom for top, bottom in zip(tops, bottoms, strict=True)), "", 2)
     return Row(measure, f"**{value:.2f}**", rounds.spread, target)
+
+
+def memory(measure: str, mib: float) -> Row:
+    return Row(measure, f"{mib:,.0f} MiB", target=f"under {MAX_MIB}: {met(mib < MAX_MIB)}")
+
+
+def met(holds: bool) -> str:
+    return "met" if holds else "**missed**"
 
 
 def table(rows: Iterable[Row]) -> str:

@@ -1,7 +1,8 @@
 -- Posts the bodies of a file in a circle, and counts the verdicts that were due and those that came.
--- A line of the file is a verdict, a space and a JSON object. With a seed, each body gets a random id.
+-- A line of the file is a verdict, a space and a JSON object. The arguments are that file, the text that stands
+-- before the verdict in an answer, and perhaps a seed, with which each body gets a random id.
 
-local calls, place, with_ids, only_thread = {}, 0, false, nil
+local calls, place, before_verdict, with_ids, only_thread = {}, 0, nil, false, nil
 local PLACEHOLDER = string.rep("#", 24)
 due, got = {}, {}
 
@@ -10,8 +11,8 @@ function setup(thread)
 end
 
 function init(args)
-  with_ids = args[2] ~= nil
-  math.randomseed(tonumber(args[2] or 0))
+  before_verdict, with_ids = args[2], args[3] ~= nil
+  math.randomseed(tonumber(args[3] or 0))
   for line in io.lines(args[1]) do
     local verdict, fields = line:match("^(%a+) {(.*)$")
     local id = with_ids and '"id":"' .. PLACEHOLDER .. '",' or ""
@@ -33,7 +34,7 @@ function request()
 end
 
 function response(status, _, body)
-  local _, before = body:find('"verdict":"', 1, true)
+  local _, before = body:find(before_verdict, 1, true)
   local verdict = status == 200 and before and body:match("^%a+", before + 1) or "no verdict, status " .. status
   got[verdict] = (got[verdict] or 0) + 1
 end

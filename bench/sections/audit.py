@@ -3,8 +3,6 @@
 import gzip
 import http.server
 import json
-import os
-import subprocess
 import sys
 import threading
 import time
@@ -18,14 +16,21 @@ from typing import Any
 from bench import gate, workload
 from bench.budget import Budget
 from bench.harness import PATIENCE_SECONDS, Failure, Settings, alternate, progress, run
-from bench.report import Row, figure, ratio
+from bench.report import Row, figure, memory, ratio
 
 FEW = 10_000
 RUN = "incident"
 # They are spread evenly through the ledger.
 RUN_CALLS = 20
 TIMELINES = 200
-MAX_MIB = 512
+# A child's peak memory starts at its parent's, so a command is started by a new, small Python and not by this one.
+MEASURER = """
+import os, sys, time
+start = time.monotonic()
+_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print(time.monotonic() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 @dataclass(frozen=True)
@@ -81,8 +86,7 @@ def against_writing(settings: Settings, ledger: Ledger, readers: Mapping[str, "R
         rates, peak = [each.rate for each in passes], max(each.peak_mib for each in passes)
         yield figure(f"{name}, over {ledger.calls:,} such calls", rates, "calls/s")
         yield ratio("… / writing", rates, base, at_least=reader.target)
-        met = "met" if peak < MAX_MIB else "**missed**"
-        yield Row("… its peak memory", f"{peak:,.0f} MiB", target=f"under {MAX_MIB}: {met}")
+        yield memory("… its peak memory", peak)
 
 
 def timelines(settings: Settings, large: Ledger, small: Ledger) -> Iterator[Row]:
@@ -104,15 +108,12 @@ def timelines(settings: Settings, large: Ledger, small: Ledger) -> Iterator[Row]
 
 
 def command(settings: Settings, ledger: Ledger, name: str, expected: Mapping[str, object]) -> Pass:
-    start = time.monotonic()
     argv = (settings.tollbook, name, "--json", "--dir", ledger.folder)
-    with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
-        printed = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.monotonic() - start
-    if status != 0 or any(json.loads(printed)[field] != value for field, value in expected.items()):
-        raise Failure(f"`{name}` should give {expected}, and gave {printed.strip()}")
-    return Pass(ledger.calls / seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+    printed, usage = run(sys.executable, "-I", "-S", "-c", MEASURER, *argv).splitlines()
+    if any(json.loads(printed)[field] != value for field, value in expected.items()):
+        raise Failure(f"`{name}` should give {expected}, and gave {printed}")
+    seconds, peak_mib = map(float, usage.split())
+    return Pass(ledger.calls / seconds, peak_mib)
 
 
 def verify(settings: Settings, ledger: Ledger) -> Pass:
@@ -134,18 +135,11 @@ def export(settings: Settings, ledger: Ledger, sink: Mapping[str, object], arriv
             if status["problem"] or time.monotonic() - start > PATIENCE_SECONDS:
                 raise Failure(f"the sink is held up: {status}")
             time.sleep(0.05)
-        done = Pass(ledger.calls / (time.monotonic() - start), server_peak_mib())
+        done = Pass(ledger.calls / (time.monotonic() - start), served.peak_mib())
     config.write_text(original)
     if (count := arrived()) != ledger.entries:
         raise Failure(f"{count} events arrived, for {ledger.entries} entries")
     return done
-
-
-def server_peak_mib() -> float:
-    """Of the one gate that is running. Only Linux tells."""
-    pid = run("pgrep", "-P", os.getpid(), "-x", "tollbook").strip()
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
 
 
 def export_lines(settings: Settings, ledger: Ledger) -> Pass:

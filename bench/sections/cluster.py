@@ -2,17 +2,16 @@
 
 import json
 import shutil
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from bench import gate, loads, workload
+from bench import gate, loads, servers, workload
 from bench.endpoint import Endpoint
-from bench.harness import Failure, Settings, alternate, free_port, run, running
+from bench.harness import Failure, Settings, alternate, free_port, run, running, until
 from bench.report import Row, ratio
-from bench.sections import opa
+from bench.sections import http
 
 # The name, the number of NATS servers, and each node's role.
 SHAPES = (
@@ -30,19 +29,18 @@ def measure(settings: Settings) -> Iterator[Row]:
     syncs = [int(part) for part in version.split(".")[:2]] >= [2, 10]
     calls = workload.mixed()
     with ExitStack() as stack:
-        theirs = stack.enter_context(opa.serve(settings, logs=True))
-        clusters = [stack.enter_context(serve(settings, servers, roles, syncs=syncs)) for _, servers, roles in SHAPES]
+        theirs = stack.enter_context(servers.opa(settings, light=True, logs=True))
+        clusters = [stack.enter_context(serve(settings, count, roles, syncs=syncs)) for _, count, roles in SHAPES]
         agents = [cluster.leader.agent() for cluster in clusters]
-        for call in calls:
-            opa.compare(call, agents[0], [theirs])
+        servers.compare(calls, agents[0], [theirs])
         ours = [partial(cluster.http, agent, calls) for cluster, agent in zip(clusters, agents, strict=True)]
         *results, base = alternate(settings, *ours, partial(theirs.http, calls))
     yield Row(f"nats-server {version}", "`sync_interval: always`" if syncs else "**acknowledges before it syncs**")
-    yield from opa.rows(settings, f"{opa.name()}, console decision log", base)
-    for (name, servers, _), runs in zip(SHAPES, results, strict=True):
-        yield from opa.rows(settings, name, runs)
+    yield from http.rows(settings, theirs.name, base)
+    for (name, count, _), runs in zip(SHAPES, results, strict=True):
+        yield from http.rows(settings, name, runs)
         rates = ([each.rate for each in side] for side in (runs, base))
-        yield ratio("… / OPA with its log", *rates, at_least=1 if servers == 1 else None)
+        yield ratio("… / OPA with its log", *rates, at_least=1 if count == 1 else None)
 
 
 @dataclass(frozen=True)
@@ -59,10 +57,10 @@ class Cluster:
 
 
 @contextmanager
-def serve(settings: Settings, servers: int, roles: Sequence[str], *, syncs: bool) -> Iterator[Cluster]:
+def serve(settings: Settings, nats_servers: int, roles: Sequence[str], *, syncs: bool) -> Iterator[Cluster]:
     """Each node begins once the one before it is ready, so the first leads."""
     with ExitStack() as stack:
-        urls = stack.enter_context(nats(settings, servers, syncs=syncs))
+        urls = stack.enter_context(nats(settings, nats_servers, syncs=syncs))
         nodes: list[gate.Gate] = []
         for role in roles:
             folder = gate.init(settings, keys_from=nodes[0].folder if nodes else None)
@@ -91,15 +89,3 @@ def nats(settings: Settings, count: int, *, syncs: bool) -> Iterator[str]:
             log = stack.enter_context((folder / "nats.log").open("a"))
             stack.enter_context(running(settings.nats_server, "--config", file, stdout=log, stderr=log))
         yield ",".join(f"nats://{listen}" for listen, _ in addresses)
-
-
-def until(what: str, holds: Callable[[], object]) -> None:
-    deadline, cause = time.monotonic() + 120, ""
-    while time.monotonic() < deadline:
-        try:
-            if holds():
-                return
-        except Failure as failure:
-            cause = f": {failure}"
-        time.sleep(0.1)
-    raise Failure(f"gave up waiting until {what}{cause}")

@@ -13,6 +13,5 @@ def measure(settings: Settings) -> Iterator[Row]:
     folder, count = gate.init(settings), settings.ledger_calls
     with gate.serve(settings, folder) as served:
         served.stream(Budget.spent(served).grandchild, workload.payments(), count=count)
-    # The gate has stopped, and so has moved its write-ahead log into compressed tables.
-    size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+    size = gate.bytes_on_disk(folder)
     yield figure(f"On disk, over {count:,} payments with ids under a budget", [size / count], "bytes/call")

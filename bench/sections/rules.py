@@ -1,7 +1,6 @@
 """Whether a call pays for the tools and rules that do not concern it."""
 
 import json
-import random
 import subprocess
 import time
 from collections.abc import Iterator
@@ -10,15 +9,14 @@ from pathlib import Path
 
 from bench.harness import PATIENCE_SECONDS, Failure, Settings, alternate
 from bench.report import Row, figure, ratio
-
-FEW = 10
+from bench.workload import catalog
 
 
 def measure(settings: Settings) -> Iterator[Row]:
     """A large policy against a small one, through `decide`"""
-    cases = [Case.write(settings, size) for size in (FEW, settings.tools)]
+    cases = [Case.write(settings, size) for size in (catalog.FEW, settings.tools)]
     small, large = alternate(settings, *(case.time for case in cases))
-    for size, runs in ((FEW, small), (settings.tools, large)):
+    for size, runs in ((catalog.FEW, small), (settings.tools, large)):
         yield figure(f"`decide`, {size:,} tools and {size:,} rules", (each.call_us for each in runs), "µs/call", 2)
         yield figure("… to start and load the policy", (each.load_ms for each in runs), "ms", 1)
     times = ([each.call_us for each in runs] for runs in (large, small))
@@ -36,24 +34,18 @@ class Timing:
 
 @dataclass(frozen=True)
 class Case:
-    """Each tool has a schema and a rule of its own, and the calls are spread over all of them."""
-
     settings: Settings
     folder: Path
     verdicts: list[str]
 
     @classmethod
     def write(cls, settings: Settings, size: int) -> "Case":
-        folder, seeded, verdicts = settings.folder(), random.Random(3), []
-        (folder / "policy.yaml").write_text(json.dumps(policy(size), indent=1))
+        folder, calls = settings.folder(), catalog.calls(size, settings.decide_calls)
+        catalog.write(folder, size)
         (folder / "none.jsonl").touch()
-        with (folder / "calls.jsonl").open("w") as calls:
-            for _ in range(settings.decide_calls):
-                number, is_over = seeded.randrange(size), seeded.random() < 0.25
-                args = {"query": f"order {seeded.randrange(10**6)}", "rows": cap(number) + is_over}
-                calls.write(json.dumps({"tool": name(number), "args": args, "environment": "staging"}) + "\n")
-                verdicts.append("deny" if is_over else "allow")
-        return cls(settings, folder, verdicts)
+        with (folder / "calls.jsonl").open("w") as file:
+            file.writelines(json.dumps({**call.body(), "environment": catalog.ENVIRONMENT}) + "\n" for call in calls)
+        return cls(settings, folder, [call.verdict for call in calls])
 
     def time(self) -> Timing:
         loading, whole = self.decide("none.jsonl"), self.decide("calls.jsonl")
@@ -72,24 +64,3 @@ class Case:
         if done.returncode != 0:
             raise Failure(f"`decide` exited with {done.returncode}: {done.stderr.strip()}")
         return seconds
-
-
-def policy(size: int) -> dict[str, object]:
-    def tool(number: int) -> dict[str, object]:
-        properties = {"query": {"type": "string", "maxLength": cap(number)}, "rows": {"type": "integer"}}
-        schema = {"type": "object", "required": ["query", "rows"], "properties": properties}
-        return {"category": "search", "action": "read", "args": schema}
-
-    def rule(number: int) -> dict[str, object]:
-        when = f"args.rows > {cap(number)}"
-        return {"id": f"cap-{number:04}", "tools": [name(number)], "when": when, "verdict": "deny"}
-
-    return {"tools": {name(number): tool(number) for number in range(size)}, "rules": list(map(rule, range(size)))}
-
-
-def name(number: int) -> str:
-    return f"search_{number:04}"
-
-
-def cap(number: int) -> int:
-    return 1_000 + number

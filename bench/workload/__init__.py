@@ -6,6 +6,8 @@ from pathlib import Path
 
 POLICY = Path(__file__).with_name("policy.yaml").read_text()
 REGO = Path(__file__).with_name("policy.rego")
+LIGHT_REGO = Path(__file__).with_name("light.rego")
+CERBOS = Path(__file__).with_name("cerbos.yaml")
 CLASS = "billing"
 ENVIRONMENT = "production"
 VENDORS = ("acme", "globex", "initech", "umbrella")

@@ -1,4 +1,4 @@
-# policy.rego says the same in Rego. Change both together.
+# policy.rego says the same in Rego; light.rego and cerbos.yaml give the same verdicts. Change them together.
 posture: balanced
 
 agents:
