@@ -110,7 +110,7 @@ pub fn while_unchanged<T>(path: &Path, open: impl Fn() -> Result<T, Error>) -> R
 }
 
 /// Writes a whole file in the place of the old one, durably.
-fn replace(folder: &Path, name: &str, bytes: &[u8]) -> Result<File, Error> {
+pub fn replace(folder: &Path, name: &str, bytes: &[u8]) -> Result<File, Error> {
     let (new, path) = (folder.join(format!("{name}.new")), folder.join(name));
     let write = || {
         let mut file = File::create(&new)?;
@@ -123,13 +123,13 @@ fn replace(folder: &Path, name: &str, bytes: &[u8]) -> Result<File, Error> {
     write().map_err(failed(&path))
 }
 
-fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>, Error> {
+pub fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>, Error> {
     match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         read => read.map(Some).map_err(failed(path)),
     }
 }
 
-fn failed(path: &Path) -> impl Fn(io::Error) -> Error {
+pub fn failed(path: &Path) -> impl Fn(io::Error) -> Error {
     move |cause| Error::Io { path: path.to_owned(), cause }
 }

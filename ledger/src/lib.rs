@@ -5,6 +5,7 @@
 
 mod chain;
 mod folder;
+mod manifest;
 mod rows;
 mod tuning;
 
@@ -97,6 +98,7 @@ impl Ledger {
     /// Opens the ledger for writing, and makes an empty one if there is none.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let exists = folder::check_format(path)?;
+        manifest::check(path)?;
         let db = DB::open_cf_descriptors(&tuning::writer(!exists), path, tuning::families()).map_err(|error| {
             let locked =
                 ["While lock file", "lock hold by current process"].iter().any(|it| error.as_ref().contains(it));
@@ -109,6 +111,7 @@ impl Ledger {
             }
             folder::write_format(path)?;
         }
+        manifest::note(path)?;
         ledger.watermark = Some(Watermark::create(path, ledger.head())?);
         Ok(ledger)
     }
@@ -119,6 +122,7 @@ impl Ledger {
             return Err(Error::Missing(path.to_owned()));
         }
         folder::while_unchanged(path, || {
+            manifest::check(path)?;
             let acknowledged = Watermark::read(path)?;
             let db = DB::open_cf_descriptors_read_only(&tuning::reader(), path, tuning::families(), false);
             // Whatever stops a folder that has a FORMAT file from opening, but for this process's means, is damage.

@@ -88,6 +88,32 @@ fn a_write_that_was_torn_before_its_answer_is_forgiven() {
     assert_eq!(Ledger::open(dir.path()).unwrap().head().seq, 5);
 }
 
+#[test]
+fn a_manifest_that_lost_what_a_recovery_wrote_is_refused_before_any_table_is_deleted() {
+    let dir = tempfile::tempdir().unwrap();
+    let ledger = fill(dir.path(), 3);
+    let mut batch = ledger.batch();
+    ledger.append(&mut batch, b"halt", None).unwrap();
+    ledger.commit(batch, [(&b"halted"[..], Some(&b"yes"[..]))].into_iter()).unwrap();
+    drop(ledger);
+    drop(Ledger::open(dir.path()).unwrap());
+    let manifest = dir.path().join(fs::read_to_string(dir.path().join("CURRENT")).unwrap().trim());
+    let whole = fs::read(&manifest).unwrap();
+    for length in 0..whole.len() {
+        fs::write(&manifest, &whole[..length]).unwrap();
+        assert!(Ledger::open(dir.path()).err().unwrap().is_damage(), "{length}");
+        assert!(check(dir.path()).unwrap_err().is_damage(), "{length}");
+    }
+    let is_halted = || Ledger::open_read_only(dir.path()).unwrap().state().get(b"halted").unwrap().is_some();
+    fs::write(&manifest, &whole).unwrap();
+    assert!(is_halted());
+
+    // RocksDB by itself does not notice.
+    fs::remove_file(dir.path().join("OPENED")).unwrap();
+    fs::write(&manifest, &whole[..whole.len() - 17]).unwrap();
+    assert!(!is_halted());
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 24, rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
