@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use jsonschema::Validator;
-use jsonschema::error::ValidationErrorKind;
 
 use crate::Path;
 use crate::cel::Reads;
-use crate::json::Json;
 use crate::rules::{Factor, Limit, Pattern, Rule};
+use crate::schema::Schema;
 use crate::scoring::{Term, fold};
 
 #[derive(Default)]
@@ -64,11 +62,6 @@ pub struct Plan {
     pub facts: Vec<Arc<crate::facts::Fact>>,
 }
 
-pub struct Schema {
-    pub source: Json,
-    pub validator: Validator,
-}
-
 impl Catalog {
     pub fn find(&self, name: &str) -> Option<&Tool> {
         self.tools.get(*self.index.get(fold(name).as_ref())?)
@@ -107,41 +100,5 @@ impl Plan {
         let others =
             rules.chain(self.facts.iter().flat_map(|fact| fact.expressions())).map(|expression| &*expression.reads);
         self.baseline_reads().chain(others).chain(self.limits.iter().flat_map(|limit| limit.reads()))
-    }
-}
-
-impl Schema {
-    /// Whether any `properties` in it has this name.
-    pub fn names(&self, name: &str) -> bool {
-        fn within(schema: &Json, name: &str) -> bool {
-            let mut parts = schema
-                .as_object()
-                .into_iter()
-                .flat_map(|fields| fields.values())
-                .chain(schema.as_array().into_iter().flatten());
-            schema.get("properties").is_some_and(|properties| properties.get(name).is_some())
-                || parts.any(|part| within(part, name))
-        }
-        within(&self.source, name)
-    }
-
-    /// The first misfit, by its path and keyword. It quotes neither the value nor the schema's bounds.
-    pub fn misfit(&self, args: &Json) -> Option<String> {
-        let error = self.validator.validate(args).err()?;
-        let steps: Vec<String> = error.instance_path().iter().map(|step| format!(".{step}")).collect();
-        let path = proto::text::shorten(&format!("args{}", steps.concat()), 200);
-        Some(match error.kind() {
-            ValidationErrorKind::Required { property } => {
-                format!("`{path}.{}` is missing", property.as_str().unwrap_or_default())
-            }
-            ValidationErrorKind::AdditionalProperties { unexpected } => {
-                format!(
-                    "`{path}.{}` is not expected",
-                    unexpected.first().map(|name| proto::text::shorten(name, 200)).unwrap_or_default()
-                )
-            }
-            ValidationErrorKind::Type { .. } => error.masked_with(format!("`{path}`")).to_string(),
-            other => format!("`{path}` fails the schema's `{}`", other.keyword()),
-        })
     }
 }

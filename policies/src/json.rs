@@ -12,6 +12,8 @@ use crate::number;
 
 /// How deeply arrays and objects may nest.
 pub const MAX_DEPTH: usize = 100;
+/// More than the largest call can hold. A value in memory may take a hundred times the bytes of its text.
+const MAX_VALUES: usize = 600_000;
 
 /// Says where the text went wrong, and never quotes it.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,7 +26,7 @@ pub struct Error {
 pub fn read(bytes: &[u8]) -> Result<Json, Error> {
     let text =
         str::from_utf8(bytes).map_err(|error| Error { problem: "invalid UTF-8", offset: error.valid_up_to() })?;
-    let mut reader = Reader { size: text.len(), rest: text.trim_start_matches('\u{feff}') };
+    let mut reader = Reader { size: text.len(), rest: text.trim_start_matches('\u{feff}'), values: 0 };
     let value = reader.value(0)?;
     reader.skip_space();
     if reader.rest.is_empty() { Ok(value) } else { Err(reader.error("more text after the JSON value")) }
@@ -63,15 +65,28 @@ pub fn keys<'a>(value: &'a Json, visit: &mut impl FnMut(&'a str)) {
     }
 }
 
+/// The sizes of the exponents of all numbers in a value, added up.
+pub(crate) fn exponents(value: &Json) -> usize {
+    match value {
+        Json::Number(digits) => number::exponent(digits.as_str()).unwrap_or(number::MAX_DIGITS),
+        Json::Array(items) => items.iter().map(exponents).sum(),
+        Json::Object(fields) => fields.values().map(exponents).sum(),
+        _ => 0,
+    }
+}
+
 struct Reader<'a> {
     size: usize,
     rest: &'a str,
+    values: usize,
 }
 
 impl Reader<'_> {
     fn value(&mut self, depth: usize) -> Result<Json, Error> {
         self.skip_space();
+        self.values += 1;
         match self.rest.as_bytes().first() {
+            _ if self.values > MAX_VALUES => Err(self.error("more than 600,000 values")),
             Some(b'{' | b'[') if depth >= MAX_DEPTH => Err(self.error("more than 100 levels of nesting")),
             Some(b'{') => self.object(depth),
             Some(b'[') => {

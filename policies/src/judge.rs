@@ -86,9 +86,9 @@ impl<'a> Judge<'a> {
         } else if self.history.is_none() {
             pass.call.facts = Some(serde_json::Map::new().into());
         }
-        let machine = self.history.map(|_| pass.machine.replace(Machine::brief()));
+        let machine = pass.machine.replace(Machine::for_delegations(self.history.is_some()));
         self.caller.scopes.iter().for_each(|scope| pass.scope(scope, may_run));
-        machine.into_iter().for_each(|machine| *pass.machine.get_mut() = machine);
+        *pass.machine.get_mut() = machine;
         if let Some(tool) = tool.filter(|_| may_run) {
             if fits {
                 pass.policy(&tool.plan);

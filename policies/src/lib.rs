@@ -24,6 +24,7 @@ mod recorded;
 mod rego;
 mod report;
 mod rules;
+mod schema;
 mod scope;
 mod scoring;
 mod secrets;

@@ -29,8 +29,12 @@ pub fn show(number: &Decimal) -> String {
 }
 
 pub(crate) fn is_in_range(text: &str) -> bool {
-    let exponent = text.split_once(['e', 'E']).map_or(Ok(0), |(_, exponent)| exponent.parse::<isize>());
-    text.len() <= MAX_DIGITS && exponent.is_ok_and(|exponent| exponent.unsigned_abs() <= MAX_DIGITS)
+    text.len() <= MAX_DIGITS && exponent(text).is_some_and(|exponent| exponent <= MAX_DIGITS)
+}
+
+/// Without its sign; 0 if there is none.
+pub(crate) fn exponent(text: &str) -> Option<usize> {
+    text.split_once(['e', 'E']).map_or(Some(0), |(_, exponent)| exponent.parse().ok().map(isize::unsigned_abs))
 }
 
 /// Roughly how many digits the number has when it is written out.

@@ -4,6 +4,7 @@
 //! undefined, so a deny would be skipped; we use only that machine's compiler, to find unknown functions at load.
 
 mod negation;
+mod numbers;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -55,7 +56,10 @@ impl Rego {
         engine.set_execution_timer_config(STEPS);
         // OPA's default makes a built-in's error undefined, and so would skip the rule that denies.
         engine.set_strict_builtin_errors(true);
+        let text: String = modules.iter().map(|module| module.text.as_str()).collect();
+        numbers::guard(&mut engine, &text).map_err(Diagnostic::new)?;
         for module in modules {
+            numbers::too_large(module).map_or(Ok(()), Err)?;
             let add = |engine: &mut Engine, is_v0, text| {
                 engine.set_rego_v0(is_v0);
                 engine.add_policy(module.name.clone(), text).map(|_| is_v0).map_err(|error| located(&error.to_string()))
@@ -87,7 +91,6 @@ impl Rego {
         if let Some(error) = compiled.err().filter(|error| error.error.to_string().starts_with("Unknown function")) {
             return Err(located(&error.to_string()));
         }
-        let text: String = modules.iter().map(|module| module.text.as_str()).collect();
         Ok(Self { is_baseline, reads_agent: text.contains("agent_id"), rule, text, engine })
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use globset::{Glob, GlobMatcher};
 use proto::{Quorum, Verdict};
 
+use crate::MAX_NAME_BYTES;
 use crate::cel::{Expression, Reads};
 use crate::number::Decimal;
 use crate::scoring::fold;
@@ -91,7 +92,9 @@ pub enum Pattern {
 impl Pattern {
     pub fn parse(text: &str) -> Result<Self, String> {
         let text = fold(text);
-        if !text.contains(['*', '?', '[', '{']) {
+        if text.len() > MAX_NAME_BYTES {
+            return Err(format!("a tool's name or glob may be {MAX_NAME_BYTES} bytes at most"));
+        } else if !text.contains(['*', '?', '[', '{']) {
             return Ok(Self::Name(text.into_owned()));
         }
         Glob::new(&text)

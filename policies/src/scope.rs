@@ -17,6 +17,8 @@ pub const DEFAULT_ENVIRONMENT: &str = "production";
 
 const MAX_PATTERNS: usize = 1_000;
 const MAX_LIMITS: usize = 32;
+/// A short regular expression can take megabytes once it is compiled.
+const MAX_REGEXES: usize = 8;
 
 /// An agent as one policy sees it.
 #[derive(Default)]
@@ -25,6 +27,8 @@ pub struct Caller {
     pub lineage: Vec<String>,
     pub class: String,
     pub environment: String,
+    /// Roughly the most bytes that its delegations take now that they are compiled.
+    pub weight: usize,
     pub(crate) scopes: Vec<Scope>,
 }
 
@@ -85,7 +89,9 @@ impl Policy {
         let (class, environment) =
             lineage.first().map(|root| (root.class.clone(), root.environment.clone())).unwrap_or_default();
         let scopes = lineage.iter().filter_map(compile).collect();
-        Caller { lineage: lineage.iter().map(|identity| identity.name.clone()).collect(), class, environment, scopes }
+        let weight = lineage.iter().flat_map(|identity| &identity.scope).map(weight).sum();
+        let lineage = lineage.iter().map(|identity| identity.name.clone()).collect();
+        Caller { lineage, class, environment, weight, scopes }
     }
 
     /// Checks a new delegation as strictly as a policy is checked.
@@ -100,6 +106,9 @@ impl Policy {
             return Err(Diagnostic::new(format!(
                 "a delegation may have {MAX_PATTERNS} globs and {MAX_LIMITS} limits at most"
             )));
+        }
+        if new && regexes(scope) > MAX_REGEXES {
+            return Err(Diagnostic::new(format!("a delegation may use `matches` {MAX_REGEXES} times at most")));
         }
         // In shadow mode tools may be called that the catalog lacks.
         let checker = Checker { policy: self, against_catalog: new && !self.shadow, pack: None, owner: agent };
@@ -131,6 +140,23 @@ impl Policy {
             Err(Diagnostic::new(format!("the delegation reads `{field}`, which is masked as a secret")))
         })
     }
+}
+
+fn expressions(scope: &proto::Scope) -> impl Iterator<Item = &String> {
+    let of_limits = scope.limits.iter().flat_map(|limit| [&limit.when, &limit.sum].into_iter().chain(&limit.per));
+    of_limits.chain([&scope.when])
+}
+
+/// Counted in the text, since compiling them is what costs.
+fn regexes(scope: &proto::Scope) -> usize {
+    let words = expressions(scope).flat_map(|source| source.split(|c: char| !c.is_ascii_alphabetic()));
+    words.filter(|word| *word == "matches").count()
+}
+
+fn weight(scope: &proto::Scope) -> usize {
+    let patterns = scope.limits.iter().flat_map(|limit| &limit.tools).chain(&scope.tools);
+    let text: usize = expressions(scope).chain(patterns.clone()).map(String::len).sum();
+    100 * text + (8 << 10) * patterns.count() + (4 << 20) * regexes(scope)
 }
 
 fn any_match(patterns: &[Pattern], name: &str) -> bool {

@@ -6,11 +6,9 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use proto::Digest;
-use regex::Regex;
 
 use crate::json::{self, Json};
 use crate::{Key, Path};
@@ -41,27 +39,6 @@ const CREDENTIAL_ENDINGS: [&str; 17] = [
     "seedphrase",
 ];
 const CREDENTIAL_WORDS: [&str; 4] = ["pin", "otp", "cvv", "cvc"];
-
-/// Each pattern's one group is the secret. None takes a character that a shell would act on.
-static FORMATS: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let patterns = [
-        r"(tbk_[0-9a-f]{48})",
-        r"((?:AKIA|ASIA)[0-9A-Z]{16})",
-        r"(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{22,}|glpat-[\w-]{20,})",
-        r"(xox[abeprs]-[A-Za-z0-9-]{10,}|xapp-[A-Za-z0-9-]{20,})",
-        r"hooks\.slack\.com/services/([A-Za-z0-9/]{20,})",
-        r"\b(sk-[\w-]{20,}|[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|whsec_[A-Za-z0-9+/=]{20,})",
-        r"(AIza[\w-]{35}|ya29\.[\w-]{20,})",
-        r"\b(npm_[A-Za-z0-9]{36}|hf_[A-Za-z0-9]{30,}|pypi-[\w-]{50,})",
-        r"(eyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]{8,})",
-        r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\n)*([A-Za-z0-9+/=](?:[A-Za-z0-9+/=\r\n]|\\n)*)",
-        r"(?:[Bb]earer |Authorization: Basic )([\w.~+/=-]{16,})",
-        r"://[\w.~%+-]*:([\w.~%+=*^!-]+)@",
-        r"--(?:password|passwd|token|api-key) ([\w.~%+/=*^!@][\w.~%+/=*^!@-]{3,})",
-        r"(?i:password|passwd|secret|token|api[_-]?key|access[_-]?key)=([\w.~%+/=*^!@-]{4,})",
-    ];
-    Regex::new(&format!("(?-u:{})", patterns.join("|"))).ok()
-});
 
 /// The secret fields that a policy declares, for any of its tools.
 #[derive(Default)]
@@ -245,15 +222,10 @@ impl<'a> Scrubber<'a> {
     }
 
     fn spans(&self, text: &str) -> Vec<Range<usize>> {
-        let mut spans = Vec::new();
         if is_mask(text) {
-            return spans;
+            return Vec::new();
         }
-        if let Some(formats) = FORMATS.as_ref().filter(|formats| text.len() >= 10 && formats.is_match(text)) {
-            spans.extend(
-                formats.captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range())),
-            );
-        }
+        let mut spans = proto::tokens::find(text);
         match &self.echoes {
             Echoes::None => {}
             Echoes::Of(secrets) => spans.extend(secrets.find_iter(text).map(|found| found.range())),

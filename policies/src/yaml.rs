@@ -258,7 +258,11 @@ struct Builder<'a> {
 impl<'a> Builder<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Span)> {
         self.parser.next_event().unwrap_or(Ok((Event::StreamEnd, Span::default()))).map_err(|error| {
-            let error = self.null(Span::empty(*error.marker())).error(format!("this is not valid YAML: {}", error.info()));
+            let place = self.null(Span::empty(*error.marker()));
+            if error.info().contains("recursion limit") {
+                return too_deep(&place);
+            }
+            let error = place.error(format!("this is not valid YAML: {}", error.info()));
             error.help("indent with spaces, and put quotes around text that holds `: ` or begins with `!`, `*`, `[` or a quote")
         })
     }
@@ -310,7 +314,7 @@ impl<'a> Builder<'a> {
             (true, _) => {
                 Err(self.null(span).error("the file has more than 2,000,000 values, with its aliases expanded"))
             }
-            (_, true) => Err(self.null(span).error(format!("the file nests more than {MAX_DEPTH} levels deep"))),
+            (_, true) => Err(too_deep(&self.null(span))),
             _ => Ok(()),
         }
     }
@@ -322,6 +326,10 @@ impl<'a> Builder<'a> {
             kind: Rc::new(Kind::Scalar(String::new(), ScalarStyle::Plain)),
         }
     }
+}
+
+fn too_deep(place: &Node) -> Diagnostic {
+    place.error(format!("the file nests more than {MAX_DEPTH} levels deep"))
 }
 
 /// Makes pairs of alternating keys and values, refuses a repeated key, and applies merge keys (`<<`).

@@ -5,6 +5,7 @@
 pub mod json;
 pub mod text;
 pub mod time;
+pub mod tokens;
 
 include!(concat!(env!("OUT_DIR"), "/tollbook.v1.rs"));
 

@@ -75,7 +75,7 @@ impl Comparison {
             (Kind::If(a), Kind::If(b)) => self.all_same(&**a, &**b),
             (Kind::Binary(x, a), Kind::Binary(y, b)) => x == y && self.all_same(&**a, &**b),
             (Kind::Call(x, a), Kind::Call(y, b)) => std::ptr::eq(*x, *y) && self.all_same(a, b),
-            (Kind::Matches(a, x), Kind::Matches(b, y)) => x.as_str() == y.as_str() && self.same(a, b),
+            (Kind::Matches(a, x, _), Kind::Matches(b, y, _)) => x.as_str() == y.as_str() && self.same(a, b),
             (Kind::Seen(a), Kind::Seen(b)) => self.same(a, b),
             (
                 Kind::Loop { kind: x, range: a, test: a_test, result: a_result },

@@ -73,6 +73,10 @@ fn parse(source: &str) -> Result<(IdedExpr, SourceInfo)> {
     };
     attempt(source).or_else(retry).map_err(|errors| {
         let (position, problem) = errors.first().map_or(((1, 1), ""), |error| (error.pos, &error.msg));
+        if problem.contains("Recursion limit") {
+            let help = Some("give its parts names under `expressions`".to_owned());
+            return Error { offset: 0, message: format!("nests more than {MAX_NESTING} levels deep"), help };
+        }
         let problem = problem.trim_start_matches("Syntax error: ").split(" expecting ").next().unwrap_or_default();
         let help = "compare with `==`, join with `&&` and `||`, negate with `!`, and put text in quotes".to_owned();
         Error { offset: offset(position), message: format!("is not valid CEL: {problem}"), help: Some(help) }
@@ -393,7 +397,8 @@ impl<'a> Compiler<'a> {
                         1,
                     ))
                 })?;
-                return Ok(Kind::Matches(Box::new(nodes.swap_remove(0)), pattern));
+                let width = functions::width(pattern.as_str());
+                return Ok(Kind::Matches(Box::new(nodes.swap_remove(0)), pattern, width));
             }
             Some(literal) => functions::check_literal(function, nodes.len(), &literal).map_err(refuse)?,
             None => {}

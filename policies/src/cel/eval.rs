@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bigdecimal::ToPrimitive;
 
-use super::{Expression, Fault, Kind, Loop, Node, Operator, Value, Variable};
+use super::{Expression, Fault, Kind, Loop, Node, Operator, Value, Variable, functions};
 use crate::json::Json;
 use crate::number::{self, Zero};
 
@@ -24,22 +24,24 @@ pub trait Inputs {
 /// Holds what is left of a call's budget.
 pub struct Machine {
     steps: u64,
+    /// Whether an agent wrote the expression as well as the call, and so is charged for the worst case.
+    is_wary: bool,
 }
 
 impl Default for Machine {
     fn default() -> Self {
-        Self { steps: STEPS }
+        Self { steps: STEPS, is_wary: false }
     }
 }
 
 impl Machine {
-    /// For what an agent wrote and the writer must evaluate, while every other request waits.
-    pub fn brief() -> Self {
-        Self { steps: STEPS / 50 }
+    /// For what agents wrote. It has least where the writer evaluates it, while every other request waits.
+    pub fn for_delegations(on_writer: bool) -> Self {
+        Self { steps: if on_writer { STEPS / 50 } else { STEPS / 10 }, is_wary: true }
     }
 
     pub fn value<'a>(&mut self, expression: &'a Expression, inputs: &'a dyn Inputs) -> Result<Value<'a>> {
-        let mut run = Run { steps: &mut self.steps, inputs, memory: &expression.memory, locals: Vec::new() };
+        let mut run = Run { machine: self, inputs, memory: &expression.memory, locals: Vec::new() };
         // A value counts as used by the call even where `&&` or `||` would not have come to ask about it.
         for operand in &expression.reads.seen {
             if let Err(Fault::Exhausted) = run.seen(operand) {
@@ -55,7 +57,7 @@ impl Machine {
 }
 
 struct Run<'a, 'm> {
-    steps: &'m mut u64,
+    machine: &'m mut Machine,
     inputs: &'a dyn Inputs,
     memory: &'a str,
     locals: Vec<Value<'a>>,
@@ -86,10 +88,9 @@ impl<'a> Run<'a, '_> {
             Kind::Binary(operator, operands) => self.binary(*operator, operands),
             Kind::Loop { kind, range, test, result } => self.repeat(*kind, range, test.as_deref(), result.as_deref()),
             Kind::Call(function, operands) => self.call(function, operands),
-            Kind::Matches(text, pattern) => {
+            Kind::Matches(text, pattern, width) => {
                 let value = self.value(text)?;
-                // At worst, every part of a pattern is tried at every place.
-                self.spend((1 + value.weight()) * (1 + pattern.as_str().len() as u64 / 64))?;
+                self.spend(functions::search(&value, *width))?;
                 Ok(Value::Bool(pattern.is_match(value.text().map_err(|fault| about(text, fault))?)))
             }
             Kind::Seen(operand) => self.seen(operand).map(Value::Bool),
@@ -155,10 +156,13 @@ impl<'a> Run<'a, '_> {
         Ok(Value::Map(Cow::Owned(pairs.collect::<Result<_>>()?)))
     }
 
-    fn call(&mut self, function: &super::functions::Function, operands: &'a [Node]) -> Result<Value<'a>> {
+    fn call(&mut self, function: &functions::Function, operands: &'a [Node]) -> Result<Value<'a>> {
         self.spend(function.cost.unwrap_or(0))?;
         let operand = |node| if function.cost.is_some() { self.weighed(node) } else { self.value(node) };
         let values = operands.iter().map(operand).collect::<Result<Vec<_>>>()?;
+        if self.machine.is_wary {
+            self.spend(functions::at_worst(function, &values))?;
+        }
         let result = (function.run)(&values).map_err(|fault| {
             let labels: Vec<&str> =
                 operands.iter().map(|node| if node.label.is_empty() { "…" } else { &node.label }).collect();
@@ -257,8 +261,8 @@ impl<'a> Run<'a, '_> {
     }
 
     fn spend(&mut self, steps: u64) -> Result<()> {
-        let left = self.steps.checked_sub(steps);
-        *self.steps = left.unwrap_or(0);
+        let left = self.machine.steps.checked_sub(steps);
+        self.machine.steps = left.unwrap_or(0);
         left.map(drop).ok_or(Fault::Exhausted)
     }
 }

@@ -7,6 +7,7 @@ use jiff::ZonedDateTime as Zoned;
 use jiff::tz::TimeZone;
 use proto::time;
 use regex::{Regex, RegexBuilder};
+use regex_syntax::hir::{Hir, HirKind};
 
 use super::{Fault, Value, matching};
 use crate::json::Json;
@@ -14,6 +15,8 @@ use crate::number::{self, Decimal};
 
 /// The longest string that a function may build.
 const MAX_TEXT: usize = 16 << 20;
+/// The longest list that `split` may build.
+const MAX_PARTS: usize = 1_000_000;
 
 type Result<T = Value<'static>> = std::result::Result<T, Fault>;
 type Run = fn(&[Value<'_>]) -> Result;
@@ -121,6 +124,34 @@ pub fn regex(pattern: &str) -> std::result::Result<Regex, regex::Error> {
     RegexBuilder::new(pattern).size_limit(4 << 20).build()
 }
 
+/// How many parts a pattern has, with its repetitions written out.
+pub fn width(pattern: &str) -> u64 {
+    fn parts(hir: &Hir) -> u64 {
+        let inner = hir.kind().subs().iter().map(parts).fold(0, u64::saturating_add);
+        match hir.kind() {
+            HirKind::Literal(literal) => literal.0.len() as u64,
+            HirKind::Repetition(times) => inner.saturating_mul(times.max.unwrap_or(times.min).max(1).into()),
+            _ => inner.max(1),
+        }
+    }
+    regex_syntax::parse(pattern).map_or(0, |hir| parts(&hir))
+}
+
+/// The steps of a search at worst, where every part of a pattern is tried at every place.
+pub fn search(text: &Value<'_>, width: u64) -> u64 {
+    (1 + text.weight()).saturating_mul(1 + width / 64)
+}
+
+/// The steps that a function may take if both its operands were chosen to slow it down.
+pub fn at_worst(function: &Function, args: &[Value<'_>]) -> u64 {
+    let (first, second) = (argument(args, 0), argument(args, 1));
+    match function.name {
+        "matches" => 50_000_u64.saturating_add(search(first, second.text().map_or(0, width))),
+        "runs" | "runsOnly" | "matchesPath" | "within" | "inDomain" => first.weight() * second.weight() / 4,
+        _ => 0,
+    }
+}
+
 fn argument<'v, 'a>(args: &'v [Value<'a>], index: usize) -> &'v Value<'a> {
     args.get(index).unwrap_or(&Value::Null)
 }
@@ -163,6 +194,9 @@ fn matches(args: &[Value<'_>]) -> Result {
 }
 
 fn split(args: &[Value<'_>]) -> Result {
+    if text(args, 0)?.matches(text(args, 1)?).nth(MAX_PARTS).is_some() {
+        return Err(Fault::new("the result would have over 1,000,000 items"));
+    }
     Ok(Value::List(match (text(args, 0)?, text(args, 1)?) {
         (whole, "") => whole.chars().map(|c| Json::from(c.to_string())).collect(),
         (whole, separator) => whole.split(separator).map(Json::from).collect(),

@@ -200,7 +200,8 @@ enum Kind {
         result: Option<Box<Node>>,
     },
     Call(&'static functions::Function, Vec<Node>),
-    Matches(Box<Node>, Regex),
+    /// With the pattern's [`functions::width`].
+    Matches(Box<Node>, Regex, u64),
     Seen(Arc<Node>),
     Trusted(Box<Node>),
 }

@@ -1,8 +1,8 @@
 //! Compiles a tool's JSON Schema, and reads from it which arguments there are.
 
-use crate::catalog::Schema;
 use crate::diagnostic::nearest;
 use crate::json::Json;
+use crate::schema::Schema;
 use crate::yaml::{Node, Result};
 
 /// Keywords whose value is a schema or a list of them, and those that map names to schemas.
@@ -60,15 +60,13 @@ const OTHERS: [&str; 31] = [
 
 pub fn compile(node: &Node, tool: &str) -> Result<Schema> {
     check_keywords(node, tool)?;
-    let source = node.to_json();
-    let validator = jsonschema::options().build(&source).map_err(|error| {
+    Schema::new(node.to_json()).map_err(|error| {
         let descend = |node: &'_ Node, step: String| {
             node.get(&step).or_else(|| node.items().ok()?.get(step.parse::<usize>().ok()?)).unwrap_or(node).clone()
         };
         let place = error.instance_path().iter().fold(node.clone(), |node, step| descend(&node, step.to_string()));
         place.error(format!("the `args` of tool `{tool}` are not a JSON Schema: {error}"))
-    })?;
-    Ok(Schema { source, validator })
+    })
 }
 
 /// JSON Schema ignores keywords that it does not know, so a misspelt `maximum` would allow any amount.

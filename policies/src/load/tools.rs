@@ -1,7 +1,8 @@
 //! Reads one entry of the catalog.
 
 use super::schema;
-use crate::catalog::{Plan, Schema, Tool, Trusted};
+use crate::catalog::{Plan, Tool, Trusted};
+use crate::schema::Schema;
 use crate::scoring::{Axis, Term, fold};
 use crate::yaml::{Fields, Node, Result};
 use crate::{Diagnostic, MAX_NAME_BYTES, Path, Policy};

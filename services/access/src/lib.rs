@@ -4,6 +4,7 @@ pub mod room;
 pub mod trace;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arc_swap::ArcSwap;
 use foldhash::HashMap;
@@ -17,6 +18,8 @@ use tonic::metadata::MetadataMap;
 
 /// More callers than this are forgotten, and looked up again as they come.
 const MAX_CACHED: usize = 50_000;
+/// So are callers whose delegations, which agents write, weigh more than this together.
+const MAX_CACHED_BYTES: usize = 256 << 20;
 
 /// One node's store, with the policy in force and the callers that it has lately seen.
 pub struct Access {
@@ -25,6 +28,8 @@ pub struct Access {
     policy: ArcSwap<Policy>,
     /// Each with the store's version of identities at which it was last found current.
     callers: RwLock<HashMap<TokenDigest, (u64, Arc<Principal>)>>,
+    /// The weight of all that joined `callers` since it was last found full.
+    weight: AtomicUsize,
 }
 
 impl Access {
@@ -34,7 +39,7 @@ impl Access {
             return Err(store::Error::OtherKey);
         }
         let policy = ArcSwap::from_pointee(store.policy(0)?.unwrap_or_default());
-        Ok(Self { store, key, policy, callers: RwLock::default() })
+        Ok(Self { store, key, policy, callers: RwLock::default(), weight: AtomicUsize::new(0) })
     }
 
     pub fn policy(&self) -> Arc<Policy> {
@@ -76,8 +81,11 @@ impl Access {
         };
         let principal = self.read(look_up)?.ok_or_else(|| refused(Refusal::Unauthenticated))?;
         let mut callers = self.callers.write();
-        if callers.len() >= MAX_CACHED {
+        let is_known = callers.get(&digest).is_some_and(|(_, known)| Arc::ptr_eq(known, &principal));
+        let added = if is_known { 0 } else { principal.caller.weight };
+        if self.weight.fetch_add(added, Ordering::Relaxed) + added > MAX_CACHED_BYTES || callers.len() >= MAX_CACHED {
             callers.clear();
+            self.weight.store(0, Ordering::Relaxed);
         }
         callers.insert(digest, (version, principal.clone()));
         Ok(principal)

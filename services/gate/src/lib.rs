@@ -86,13 +86,13 @@ pub struct Request {
 pub enum Refusal {
     #[error("the token is unknown or was revoked")]
     Unauthenticated,
-    #[error("{0}")]
+    #[error("{}", proto::tokens::hide(.0))]
     Forbidden(String),
-    #[error("{0}")]
+    #[error("{}", proto::tokens::hide(.0))]
     Invalid(String),
-    #[error("{0}")]
+    #[error("{}", proto::tokens::hide(.0))]
     NotFound(String),
-    #[error("{0}")]
+    #[error("{}", proto::tokens::hide(.0))]
     Conflict(String),
 }
 

@@ -129,6 +129,9 @@ impl Judge {
 
     /// A call with its result, or None for a line that began a run.
     fn read(&mut self, number: u64, line: &[u8]) -> Result<Option<(Proposal, Option<String>)>, String> {
+        if line.len() >= api::MAX_REQUEST_BYTES {
+            return Err("its line is longer than 16 MiB".to_owned());
+        }
         let mut value = json::read(line).map_err(|error| format!("its JSON has {error}"))?;
         let mut take =
             |name| value.as_object_mut().and_then(|fields| fields.remove(name)).filter(|value| !value.is_null());
