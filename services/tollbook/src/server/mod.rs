@@ -184,6 +184,14 @@ impl Wiring {
         let console = console.build(evaluator.clone(), access.clone(), &node.url, &folder.dir)?;
         let signer = audit::Signer::new(&access.store, signing_key.unwrap_or_default())?;
         if signing_key.is_some() {
+            // One of another length was cut short as it was written.
+            let published = folder.read(folder::PUBLIC_KEY).ok().filter(|key| key.len() == signer.key().len());
+            ensure!(
+                published.is_none_or(|key| key == signer.key()),
+                "{0} and {1} do not go together\nhelp: restore the one that is damaged; to sign with a new key, delete {1}",
+                folder::SIGNING_KEY,
+                folder::PUBLIC_KEY
+            );
             folder.replace(folder::PUBLIC_KEY, &format!("{}\n", signer.key()))?;
         }
         let approvals = Approvals::new(access.clone(), evaluator.clone(), shutdown.clone());
