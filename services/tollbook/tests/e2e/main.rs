@@ -11,6 +11,8 @@ mod cluster;
 mod console;
 mod deciding;
 mod delegation;
+#[cfg(target_os = "linux")]
+mod disk;
 mod durability;
 mod exec;
 mod export;
@@ -22,9 +24,9 @@ mod mcp;
 mod notifications;
 mod old_ledgers;
 mod overload;
-mod policy;
 #[cfg(target_os = "linux")]
-mod power_cuts;
+mod oversized;
+mod policy;
 mod protocols;
 mod provenance;
 mod reading_calls;

@@ -8,6 +8,8 @@ use std::process::Command;
 use crate::harness::*;
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+/// Later kinds are added after these, and get a fixture of their own.
+const KINDS_OF_FORMAT_1: usize = 15;
 
 #[test]
 fn a_ledger_of_format_1_verifies_replays_and_is_served_with_its_state() {
@@ -26,7 +28,7 @@ fn a_ledger_of_format_1_verifies_replays_and_is_served_with_its_state() {
     gate.start();
     let admin = gate.caller(token.trim());
     let log = admin.cli(&["log", "--json", "--before", "30"]).ok().lines();
-    assert_eq!(kinds(&log).len(), 15, "every kind of entry");
+    assert_eq!(kinds(&log), proto::Event::KINDS[..KINDS_OF_FORMAT_1].iter().copied().collect());
     assert_eq!(log[10]["args"]["amount"].to_string(), "20.50");
     let agents = admin.get("/v1/agents").ok();
     assert_eq!(agents["agents"][0]["spent"]["daily-spend"], "50.5");

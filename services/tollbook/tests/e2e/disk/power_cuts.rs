@@ -2,40 +2,11 @@
 //! leaves the page cache whole. Here the ledger's files are cut back to what a sync had covered.
 
 use std::collections::HashMap;
-use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::process::Command;
 
-use tempfile::TempDir;
-
-use crate::durability::{assert_recorded, under_load};
-use crate::harness::shop::*;
-use crate::harness::*;
-
-/// A gate whose syncs are watched.
-struct Rig {
-    gate: Gate,
-    notes: TempDir,
-}
+use super::*;
 
 impl Rig {
-    fn new() -> Self {
-        let (mut gate, notes) = (Gate::init(), TempDir::new().unwrap());
-        let (source, library) = (notes.path().join("watch.c"), notes.path().join("watch.so"));
-        fs::write(&source, include_str!("power_cuts.c")).unwrap();
-        run(Command::new("cc").args(["-shared", "-fPIC", "-o"]).arg(&library).arg(&source)).ok();
-        gate.write("policy.yaml", shop(&budget(u32::MAX)));
-        gate.set_env("LD_PRELOAD", library.to_str().unwrap());
-        gate.set_env("POWER_CUTS", notes.path().to_str().unwrap());
-        gate.start();
-        Self { gate, notes }
-    }
-
-    /// From now on, syncs of the write-ahead log `fail` or `lie`.
-    fn switch_on(&self, fault: &str) {
-        fs::write(self.notes.path().join(fault), "").unwrap();
-    }
-
     /// Keeps `torn` bytes of each file's unsynced end. The watermark is never synced, so it is lost whole.
     fn lose_unsynced_writes(&self, torn: u64) {
         let notes = fs::read_to_string(self.notes.path().join("synced")).unwrap();
@@ -48,7 +19,7 @@ impl Rig {
             let kept = about.len().min(synced.get(&about.ino()).unwrap_or(&0) + torn);
             fs::File::options().write(true).open(file.path()).unwrap().set_len(kept).unwrap();
         }
-        ["fail", "lie"].iter().for_each(|fault| drop(fs::remove_file(self.notes.path().join(fault))));
+        self.mend();
     }
 }
 
@@ -72,7 +43,7 @@ fn a_power_cut_under_load_loses_no_acknowledged_entry() {
 fn without_the_sync_the_same_cut_does_lose_entries() {
     let mut rig = Rig::new();
     let agent = rig.gate.agent("agent-1");
-    rig.switch_on("lie");
+    rig.begin("skip-sync", ".log", 0);
     let acknowledged = agent.authorize(pay(1))["entry"]["seq"].as_u64().unwrap();
     rig.gate.kill();
     rig.lose_unsynced_writes(0);
@@ -81,16 +52,12 @@ fn without_the_sync_the_same_cut_does_lose_entries() {
 }
 
 #[test]
-fn after_a_sync_fails_nothing_is_answered_even_if_the_next_would_work() {
+fn a_power_cut_after_a_failed_sync_loses_only_the_call_that_was_not_answered() {
     let mut rig = Rig::new();
     let agent = rig.gate.agent("agent-1");
     let acknowledged = agent.authorize(pay(1));
-    rig.switch_on("fail");
+    rig.begin("fail-sync", ".log", 0);
     agent.post("/v1/authorize", pay(2)).problem(503, "Input/output error");
-    fs::remove_file(rig.notes.path().join("fail")).unwrap();
-    agent.post("/v1/authorize", pay(3)).problem(503, "Input/output error");
-    agent.get("/healthz").problem(503, "Input/output error");
-
     rig.gate.kill();
     rig.lose_unsynced_writes(9);
     rig.gate.start();

@@ -1,8 +1,12 @@
 //! Secrets and tokens are stored and shown nowhere.
 
-use std::fs;
-use std::path::Path;
+mod everywhere;
 
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use aho_corasick::AhoCorasick;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD as BASE64;
 
@@ -12,10 +16,9 @@ use crate::harness::*;
 /// Is stored on purpose, to prove that the search would find a secret that was.
 const CONTROL: &str = "an-ordinary-value";
 
-fn files_under(path: &Path, found: &mut Vec<u8>) {
-    for entry in fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()) {
-        if entry.is_dir() { files_under(&entry, found) } else { found.extend(fs::read(entry).unwrap_or_default()) }
-    }
+fn files_under(path: &Path) -> Vec<u8> {
+    let read = |path: PathBuf| if path.is_dir() { files_under(&path) } else { fs::read(path).unwrap_or_default() };
+    fs::read_dir(path).unwrap().map(|entry| read(entry.unwrap().path())).collect::<Vec<_>>().concat()
 }
 
 /// Every key and value, since table files are compressed.
@@ -32,7 +35,31 @@ fn rows(path: &Path) -> Vec<u8> {
     found
 }
 
-/// Searches the answers, the command line, the server's output, its files and its rows, in three encodings.
+/// A text as it is, in hex, as a list of bytes, and in base64 from each of the three places where a group may begin.
+fn forms(text: &str) -> [String; 6] {
+    let base64 = |skipped: usize| BASE64.encode(&text[skipped..][..(text.len() - skipped) / 3 * 3]);
+    let listed = format!("{:?}", text.as_bytes()).trim_matches(['[', ']']).to_owned();
+    [text.to_owned(), hex::encode(text), listed, base64(0), base64(1), base64(2)]
+}
+
+fn holds(bytes: &[u8], text: &str) -> bool {
+    AhoCorasick::new(forms(text)).unwrap().is_match(bytes)
+}
+
+/// `planted` has each secret with where it was put. Each place must have the control, and no secret.
+#[track_caller]
+fn assert_in_none(places: &[(&str, Vec<u8>)], planted: &[(String, String)]) {
+    let search = AhoCorasick::new(planted.iter().flat_map(|(secret, _)| forms(secret))).unwrap();
+    let mut leaks = BTreeSet::new();
+    for (place, bytes) in places {
+        assert!(holds(bytes, CONTROL), "the search finds nothing in {place}");
+        let origins = search.find_iter(bytes).map(|found| &planted[found.pattern().as_usize() / 6].1);
+        leaks.extend(origins.map(|origin| format!("{place} <- {origin}")));
+    }
+    assert!(leaks.is_empty(), "{leaks:#?}");
+}
+
+/// Searches the answers, the command line, the server's output, its files and its rows.
 #[track_caller]
 fn assert_nowhere(mut gate: Gate, answers: &[Value], secrets: &[String]) {
     gate.agent("witness").authorize(json!({"tool": "search", "args": {"query": CONTROL}}));
@@ -41,19 +68,12 @@ fn assert_nowhere(mut gate: Gate, answers: &[Value], secrets: &[String]) {
         [&["log", "--json"][..], &["log"], &["approvals", "list", "--all", "--json"], &["token", "list", "--json"]];
     let shown = shown.map(|args| admin.cli(args).ok().output()).concat();
     gate.kill();
-    let mut files = Vec::new();
-    files_under(gate.dir(), &mut files);
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    let stored = [("commands", shown), ("files", text(&files)), ("rows", text(&rows(&gate.dir().join("ledger"))))];
-    assert!(stored.iter().all(|(_, text)| text.contains(CONTROL)));
-    for (place, text) in stored.into_iter().chain([("answers", json!(answers).to_string()), ("output", gate.output())])
-    {
-        for secret in secrets {
-            for form in [secret.clone(), hex::encode(secret), BASE64.encode(&secret[..secret.len() / 3 * 3])] {
-                assert!(!text.contains(&form), "`{secret}` is in the {place}");
-            }
-        }
-    }
+    let places = [
+        ("what is shown", [shown, json!(answers).to_string(), gate.output()].concat().into()),
+        ("files", files_under(gate.dir())),
+        ("rows", rows(&gate.dir().join("ledger"))),
+    ];
+    assert_in_none(&places, &secrets.iter().map(|secret| (secret.clone(), secret.clone())).collect::<Vec<_>>());
 }
 
 fn talkative(policy: &str) -> Gate {
