@@ -5,10 +5,12 @@
 
 mod chain;
 mod folder;
+mod headers;
 mod manifest;
 mod rows;
 mod tuning;
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -98,7 +100,7 @@ impl Ledger {
     /// Opens the ledger for writing, and makes an empty one if there is none.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let exists = folder::check_format(path)?;
-        manifest::check(path)?;
+        manifest::check(path).and_then(|()| headers::check(path))?;
         let db = DB::open_cf_descriptors(&tuning::writer(!exists), path, tuning::families()).map_err(|error| {
             let locked =
                 ["While lock file", "lock hold by current process"].iter().any(|it| error.as_ref().contains(it));
@@ -111,6 +113,7 @@ impl Ledger {
             }
             folder::write_format(path)?;
         }
+        ledger.check_seams()?;
         manifest::note(path)?;
         ledger.watermark = Some(Watermark::create(path, ledger.head())?);
         Ok(ledger)
@@ -122,7 +125,7 @@ impl Ledger {
             return Err(Error::Missing(path.to_owned()));
         }
         folder::while_unchanged(path, || {
-            manifest::check(path)?;
+            manifest::check(path).and_then(|()| headers::check(path))?;
             let acknowledged = Watermark::read(path)?;
             let db = DB::open_cf_descriptors_read_only(&tuning::reader(), path, tuning::families(), false);
             // Whatever stops a folder that has a FORMAT file from opening, but for this process's means, is damage.
@@ -153,6 +156,21 @@ impl Ledger {
         }
         *ledger.head.lock() = head;
         Ok(ledger)
+    }
+
+    /// Looks for the entry after each table file. If the manifest lost all that came after some flush, RocksDB goes on
+    /// from the newest write-ahead log: the head is then right, and entries and state before it are gone.
+    fn check_seams(&self) -> Result<(), Error> {
+        let files = self.db.live_files()?.into_iter().filter(|file| file.column_family_name == ENTRIES);
+        let ranges = files.filter_map(|file| file.start_key.zip(file.end_key));
+        let ranges = ranges.map(|(first, last)| Ok((sequence(&first)?, sequence(&last)?)));
+        let ranges = ranges.collect::<Result<BTreeMap<_, _>, Error>>()?;
+        for seq in ranges.values().map(|last| last.saturating_add(1)).chain([1]) {
+            if seq <= self.head().seq && !ranges.contains_key(&seq) && self.link(seq)?.is_none() {
+                return Err(Error::Flawed { seq, flaw: Flaw::Missing });
+            }
+        }
+        Ok(())
     }
 
     /// The newest synced entry.

@@ -1,7 +1,7 @@
 //! Notices a RocksDB manifest that has lost its end.
 //!
 //! RocksDB takes such a one for a write that never finished: it opens, and deletes the table files that it no longer
-//! knows. Its tracking of write-ahead logs shows that for a flush, but not for the tables that a recovery writes, one
+//! knows. A lost flush shows as a missing log or missing entries, but the tables that a recovery writes have one
 //! record each. The entries could then be whole while the state has lost a halt. So after each opening we note how
 //! the manifest begins, and before the next we look for that.
 

@@ -10,7 +10,7 @@ use rocksdb::{
     WriteOptions, properties,
 };
 
-use crate::{Error, STATE, tuning};
+use crate::{Error, STATE, headers, tuning};
 
 const RISING: &str = "rising";
 
@@ -40,6 +40,7 @@ impl Rows {
 
     /// The same, with a second table beside it, whose keys mostly rise and whose rows can be purged cheaply.
     pub fn open_pair(path: &Path) -> Result<(Self, Self), Error> {
+        headers::check(path)?;
         let families = [(STATE, tuning::rows()), (RISING, tuning::rising())];
         let families = families.map(|(name, options)| ColumnFamilyDescriptor::new(name, options));
         let db = Arc::new(DB::open_cf_descriptors(&tuning::writer(true), path, families)?);

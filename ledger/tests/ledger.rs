@@ -6,7 +6,7 @@ use std::path::Path;
 
 use proptest::prelude::*;
 use rocksdb::{DB, Options};
-use tollbook_ledger::{Error, Flaw, Ledger};
+use tollbook_ledger::{Error, Flaw, Ledger, Rows};
 
 fn fill(path: &Path, count: u64) -> Ledger {
     let ledger = Ledger::open(path).unwrap();
@@ -112,6 +112,63 @@ fn a_manifest_that_lost_what_a_recovery_wrote_is_refused_before_any_table_is_del
     fs::remove_file(dir.path().join("OPENED")).unwrap();
     fs::write(&manifest, &whole[..whole.len() - 17]).unwrap();
     assert!(!is_halted());
+}
+
+#[test]
+fn a_record_that_claims_to_be_of_a_recycled_log_is_refused_and_not_read_for_ever() {
+    let dir = tempfile::tempdir().unwrap();
+    drop(fill(dir.path(), 3));
+    fs::remove_file(dir.path().join("OPENED")).unwrap();
+    let manifest = dir.path().join(fs::read_to_string(dir.path().join("CURRENT")).unwrap().trim());
+    for path in [write_ahead_log(dir.path()), manifest] {
+        let whole = fs::read(&path).unwrap();
+        let (mut bytes, second) = (whole.clone(), 7 + usize::from(u16::from_le_bytes([whole[4], whole[5]])));
+        bytes[second + 6] ^= 4;
+        fs::write(&path, bytes).unwrap();
+        for error in [check(dir.path()).err(), Ledger::open(dir.path()).err(), Rows::open_pair(dir.path()).err()] {
+            assert!(error.unwrap().to_string().contains("damaged header"));
+        }
+        fs::write(&path, whole).unwrap();
+    }
+    assert_eq!(check(dir.path()).unwrap(), 3);
+}
+
+/// It tries a sample of the bits, or with `TOLLBOOK_TEST_STRIDE=1` all of them.
+#[test]
+fn no_flipped_bit_or_lost_end_of_a_log_or_manifest_loses_an_entry_or_a_row() {
+    let stride = std::env::var("TOLLBOOK_TEST_STRIDE").map_or(101, |stride| stride.parse().unwrap());
+    let dir = tempfile::tempdir().unwrap();
+    let ledger = Ledger::open(dir.path()).unwrap();
+    for key in [b"a", b"b", b"c"] {
+        // All but the last go to table files.
+        ledger.flush().unwrap();
+        let mut batch = ledger.batch();
+        ledger.append(&mut batch, key, Some(key)).unwrap();
+        ledger.commit(batch, [(&key[..], Some(&key[..]))].into_iter()).unwrap();
+    }
+    drop(ledger);
+    let manifest = dir.path().join(fs::read_to_string(dir.path().join("CURRENT")).unwrap().trim());
+    for path in [write_ahead_log(dir.path()), manifest] {
+        let whole = fs::read(&path).unwrap();
+        let flipped = (0..whole.len() * 8).step_by(stride).map(|bit| {
+            let mut bytes = whole.clone();
+            bytes[bit / 8] ^= 1 << (bit % 8);
+            bytes
+        });
+        let cut = (0..whole.len()).step_by(stride.min(13)).map(|length| whole[..length].to_vec());
+        for (number, damaged) in flipped.chain(cut).enumerate() {
+            let copy = tempfile::tempdir().unwrap();
+            for file in fs::read_dir(dir.path()).unwrap().map(Result::unwrap) {
+                fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+            }
+            fs::write(copy.path().join(path.file_name().unwrap()), damaged).unwrap();
+            // What a refusal leaves behind must be refused too.
+            let Ok(ledger) = Ledger::open(copy.path()).or_else(|_| Ledger::open(copy.path())) else { continue };
+            let bodies = ledger.scan(0).unwrap().flatten().filter(|stored| stored.body().is_some()).count();
+            let rows = [b"a", b"b", b"c"].map(|key| ledger.state().get(key).unwrap().is_some());
+            assert_eq!((bodies, rows), (3, [true; 3]), "damage {number} to {}", path.display());
+        }
+    }
 }
 
 proptest! {

@@ -165,6 +165,11 @@ fn a_damaged_index_changes_no_search_and_no_proof() {
     let files = used.files("index");
     assert!(files.iter().any(|file| file.extension().is_some_and(|ending| ending == "sst")));
     used.damage_each(&files);
+    // The kind of the manifest's second record, with the bit on which RocksDB by itself would never end.
+    let manifest = files.iter().rfind(|file| file.to_str().unwrap().contains("MANIFEST")).unwrap();
+    let bytes = fs::read(used.copy.path().join(manifest)).unwrap();
+    used.restore_with(manifest, Damage::Flip { byte: 7 + usize::from(bytes[4]) + 6, bit: 2 });
+    assert!(used.serves_rightly());
 }
 
 #[test]
