@@ -1,4 +1,4 @@
-//! Bounds what may wait for the writer, so that one agent in a loop starves nobody and a halt gets through.
+//! Bounds what may wait to be decided, so that one agent in a loop starves nobody and a halt gets through.
 
 use std::sync::Arc;
 
@@ -21,10 +21,9 @@ pub struct Admission {
     agents: Arc<Semaphore>,
 }
 
-/// Held until the writer has answered.
-#[derive(Default)]
+/// Held until the request is decided.
 pub struct Permit {
-    _own: Option<OwnedSemaphorePermit>,
+    _own: OwnedSemaphorePermit,
     _shared: Option<OwnedSemaphorePermit>,
 }
 
@@ -36,17 +35,15 @@ impl Admission {
     pub fn admit(&self, principal: &Principal, bytes: usize) -> Result<Permit, Status> {
         let take = |room: Arc<Semaphore>| room.try_acquire_many_owned(places(bytes)).map_err(|_| overloaded());
         Ok(Permit {
-            _own: Some(take(self.room(principal))?),
+            _own: take(self.room(principal))?,
             _shared: (principal.role() == Role::Agent).then(|| take(self.agents.clone())).transpose()?,
         })
     }
 
     /// For a stream, which is slowed down where a single request would be refused.
     pub async fn wait(&self, agent: &Principal, bytes: usize) -> Result<Permit, Status> {
-        let take = async |room: Arc<Semaphore>| {
-            room.acquire_many_owned(places(bytes)).await.map(Some).map_err(|_| overloaded())
-        };
-        Ok(Permit { _own: take(self.room(agent)).await?, _shared: take(self.agents.clone()).await? })
+        let take = async |room: Arc<Semaphore>| room.acquire_many_owned(places(bytes)).await.map_err(|_| overloaded());
+        Ok(Permit { _own: take(self.room(agent)).await?, _shared: Some(take(self.agents.clone()).await?) })
     }
 
     /// How many places agents' requests hold now.

@@ -1,6 +1,7 @@
 //! Takes the lead: alone at once, or in a cluster whenever it is this node's turn.
 
-use std::sync::{Arc, mpsc};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 use access::Access;
 use feed::{Member, Publisher, Turn};
@@ -8,10 +9,10 @@ use gate::{Command, PolicyChange, Refusal, Request, view};
 use policies::Policy;
 use proto::{CreateTokenRequest, Leader, Role};
 use tokio::sync::oneshot;
-use tonic::Status;
 
 use crate::Evaluator;
-use crate::writer::{Message, Setback, Writer, own};
+use crate::batch::{Batch, Setback, own};
+use crate::writer::Writer;
 
 /// What the server's folder brings to the ledger.
 #[derive(Clone, Default)]
@@ -107,35 +108,33 @@ impl Evaluator {
     /// Commits `first`, and starts the writer. The receiver hears of the setback that ends it, and is closed
     /// if it is stopped in good order. By then the writer is gone.
     fn lead(&self, feed: Option<Publisher>, first: Vec<Request>) -> Result<oneshot::Receiver<Setback>, Error> {
-        let mut writer = Writer::new(self.0.access.clone(), feed)?;
+        let mut batch = Batch::new(&self.0.access, feed.is_some())?;
+        let mut writer = Writer { access: self.0.access.clone(), feed };
         for request in first {
-            writer.execute(request, writer.now())??;
+            batch.decide(request)?;
         }
-        writer.commit()?;
+        writer.commit(batch.seal()?)?;
 
-        let ((queue, jobs), (end, ended), this) = (mpsc::channel(), oneshot::channel(), self.0.clone());
-        *self.0.queue.write() = Ok(queue);
+        let ((end, ended), this) = (oneshot::channel(), self.0.clone());
+        self.0.desk.open(batch);
         let run = move || {
-            let (stop, setback) = writer.run(&jobs);
+            let ran = std::panic::catch_unwind(AssertUnwindSafe(|| writer.run(&this.desk)));
+            let setback = ran.unwrap_or(Err(Setback::Interrupted)).err();
             let cause = setback.as_ref().map_or_else(|| "this node has ceased to lead".to_owned(), Setback::to_string);
-            *this.queue.write() = Err(cause.clone());
+            let stops = this.desk.close(&cause);
             match &setback {
-                Some(Setback::Store(_)) => {
+                Some(Setback::Store(_) | Setback::Interrupted) => {
                     tracing::error!("{cause}");
-                    this.failure.send_replace(Some(cause.clone()));
+                    this.failure.send_replace(Some(cause));
                 }
                 Some(Setback::Stream(_)) => tracing::warn!("{cause}"),
                 None => {}
             }
-            for message in jobs.try_iter() {
-                if let Message::Job(job) = message {
-                    let _ = job.reply.send(Err(Status::unavailable(&cause)));
-                }
-            }
-            drop((this, stop));
+            drop((this, stops));
             let _ = setback.map(|setback| end.send(setback));
         };
-        std::thread::Builder::new().name("writer".to_owned()).stack_size(8 << 20).spawn(run).map_err(Error::Thread)?;
+        let started = std::thread::Builder::new().name("writer".to_owned()).spawn(run);
+        started.inspect_err(|_| drop(self.0.desk.close("the writer did not start"))).map_err(Error::Thread)?;
         Ok(ended)
     }
 }

@@ -1,9 +1,11 @@
 //! The evaluator: the service that decides, and the only one that appends to the ledger.
 //!
-//! Request threads authenticate and prepare. One writer thread decides, commits a batch, and answers.
+//! Request threads authenticate, prepare, and take turns to decide. One writer thread commits what they decided.
 
 mod admission;
+mod batch;
 mod clock;
+mod desk;
 mod facts;
 mod lead;
 mod metrics;
@@ -11,22 +13,21 @@ mod retention;
 mod service;
 mod writer;
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
 use access::Access;
-use gate::{Command, Principal, Request};
-use parking_lot::RwLock;
+use gate::Command;
 use proto::Record;
-use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 pub use facts::{Source, Sources};
 pub use lead::{Error, Opening, new_token};
 
-use admission::{Admission, Permit};
+use admission::Admission;
+use desk::Desk;
 use metrics::Metrics;
-use writer::{Job, Message};
 
 /// A handle on the evaluator. It is cheap to clone.
 #[derive(Clone)]
@@ -34,8 +35,7 @@ pub struct Evaluator(Arc<Shared>);
 
 struct Shared {
     access: Arc<Access>,
-    /// The way to the writer, or why there is none.
-    queue: RwLock<Result<mpsc::Sender<Message>, String>>,
+    desk: Arc<Desk>,
     admission: Admission,
     /// A large request takes many times its size to prepare, so no more are prepared at once than there are cores.
     large: Arc<Semaphore>,
@@ -46,27 +46,23 @@ struct Shared {
     shutdown: CancellationToken,
 }
 
-/// An answer that the writer will give once it is on disk.
-struct Pending(oneshot::Receiver<Result<Option<Record>, Status>>);
-
 impl Evaluator {
     /// It answers nothing until it leads. `shutdown` ends its open streams.
     pub fn new(access: Arc<Access>, sources: Sources, shutdown: CancellationToken) -> Self {
-        let (queue, failure) = (RwLock::new(Err("this node does not lead".to_owned())), watch::Sender::new(None));
         Self(Arc::new(Shared {
             access,
-            queue,
+            desk: Arc::new(Desk::new()),
             admission: Admission::new(),
             large: Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from))),
             sources,
             metrics: Metrics::default(),
-            failure,
+            failure: watch::Sender::new(None),
             shutdown,
         }))
     }
 
     pub fn is_leading(&self) -> bool {
-        self.0.queue.read().is_ok()
+        self.0.desk.is_open()
     }
 
     /// Why it will give no more answers, once that is so.
@@ -74,46 +70,13 @@ impl Evaluator {
         self.0.failure.subscribe()
     }
 
-    /// Answers what is queued, ends the writer in good order, and returns when that is done.
+    /// Answers what is decided, ends the writer in good order, and returns when that is done.
     pub async fn stop(&self) {
-        let (done, stopped) = oneshot::channel();
-        let queue = self.0.queue.read().clone();
-        // With no writer, `done` is dropped and there is nothing to wait for.
-        match queue {
-            Ok(queue) => drop(queue.send(Message::Stop(done))),
-            Err(_) => drop(done),
-        }
-        let _ = stopped.await;
+        let _ = self.0.desk.stop().await;
     }
 
     /// Carries out a command of the gate's own process.
     pub async fn command(&self, command: Command) -> Result<Option<Record>, Status> {
-        self.enqueue(None, String::new(), command, Permit::default()).answer().await
-    }
-
-    /// Once a command is queued it is carried out, even if whoever waits for it goes away.
-    fn enqueue(
-        &self,
-        principal: Option<Arc<Principal>>,
-        traceparent: String,
-        command: Command,
-        permit: Permit,
-    ) -> Pending {
-        let (reply, pending) = oneshot::channel();
-        match &*self.0.queue.read() {
-            Ok(queue) => drop(queue.send(Message::Job(Job {
-                request: Request { principal, traceparent, command },
-                reply,
-                permit,
-            }))),
-            Err(cause) => drop(reply.send(Err(Status::unavailable(cause)))),
-        }
-        Pending(pending)
-    }
-}
-
-impl Pending {
-    async fn answer(self) -> Result<Option<Record>, Status> {
-        self.0.await.unwrap_or_else(|_| Err(Status::unavailable("the gate has stopped")))
+        self.0.desk.decide(batch::own(command)).await?.answer().await
     }
 }

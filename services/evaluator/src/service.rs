@@ -17,7 +17,8 @@ use tonic::metadata::MetadataMap;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::admission::Permit;
-use crate::{Evaluator, Pending, new_token};
+use crate::desk::Pending;
+use crate::{Evaluator, new_token};
 
 /// A request larger than this is prepared off the threads that serve requests.
 const LARGE: usize = 32 * 1024;
@@ -278,7 +279,7 @@ impl Evaluator {
         agent: Arc<Principal>,
         traceparent: &str,
         size: usize,
-        permit: Permit,
+        _permit: Permit,
         read: impl FnOnce() -> Proposal + Send + 'static,
     ) -> Result<Proposed, Status> {
         let (caller, began, span) =
@@ -298,11 +299,8 @@ impl Evaluator {
         }
         let traceparent =
             if traceparent.is_empty() { access::trace::traceparent(&span) } else { traceparent.to_owned() };
-        Ok(Proposed {
-            pending: self.enqueue(Some(agent), traceparent, Command::Propose(prepared), permit),
-            began,
-            span,
-        })
+        let request = gate::Request { principal: Some(agent), traceparent, command: Command::Propose(prepared) };
+        Ok(Proposed { pending: self.0.desk.decide(request).await?, began, span })
     }
 
     async fn decision(&self, Proposed { pending, began, span }: Proposed) -> Result<Decision, Status> {
@@ -317,7 +315,7 @@ impl Evaluator {
         Ok(decision)
     }
 
-    /// Has the writer carry out the command that `prepare` makes of a request. The gate checks the role.
+    /// Carries out the command that `prepare` makes of a request. The gate checks the role.
     async fn submit<T: Message + 'static>(
         &self,
         request: Request<T>,
@@ -329,7 +327,10 @@ impl Evaluator {
         let command = self.sized(size, move || prepare(&sender, message)).await?;
         let traceparent = api::traceparent(&metadata);
         let _span = (!traceparent.is_empty()).then(|| access::trace::span("evaluator", "record", traceparent));
-        self.enqueue(Some(principal), traceparent.to_owned(), command, permit).answer().await
+        let request = gate::Request { principal: Some(principal), traceparent: traceparent.to_owned(), command };
+        let pending = self.0.desk.decide(request).await?;
+        drop(permit);
+        pending.answer().await
     }
 
     async fn change_policy(

@@ -15,7 +15,7 @@ use proto::{Body, Entry, Event, PolicyVersion, Record};
 use tokio::sync::watch;
 
 pub use overlay::{Overlay, Scratch};
-pub use writer::Writer;
+pub use writer::{Sealed, Writer};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -1,8 +1,9 @@
 //! The state as a writer sees it: the rows on disk, under the changes that it has not yet committed.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 use std::ops::{Bound, ControlFlow, Range};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use gate::{Order, State, StateMut};
@@ -14,14 +15,18 @@ use crate::Error;
 const MAX_HOT_ROWS: usize = 100_000;
 
 type Bytes = Vec<u8>;
+/// None is a deletion.
+pub(crate) type Changes = BTreeMap<Bytes, Option<Bytes>>;
+type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> ControlFlow<()>;
 
 pub struct Overlay {
     rows: Rows,
-    /// None is a deletion.
-    changes: BTreeMap<Bytes, Option<Bytes>>,
+    /// Changes that are on their way to the rows, and may or may not be there yet.
+    sealed: Arc<Changes>,
+    changes: Changes,
     /// Hot rows as they are with the changes. None is a row that is known not to be there.
     hot: RefCell<HashMap<Bytes, Option<Bytes>>>,
-    /// The last value on disk in a range. The calls of a batch share a time, and so where their windows begin.
+    /// The last value in a range, under `changes`. Calls that come together share a time, and so where their windows begin.
     lasts: RefCell<HashMap<Range<Bytes>, Option<Bytes>>>,
     failure: RefCell<Option<Error>>,
 }
@@ -30,7 +35,8 @@ impl Overlay {
     pub fn new(rows: Rows) -> Self {
         Self {
             rows,
-            changes: BTreeMap::new(),
+            sealed: Arc::default(),
+            changes: Changes::new(),
             hot: RefCell::default(),
             lasts: RefCell::default(),
             failure: RefCell::default(),
@@ -42,17 +48,22 @@ impl Overlay {
         self.failure.take().map_or(Ok(()), Err)
     }
 
-    pub(crate) fn changes(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        self.changes.iter().map(|(key, value)| (key.as_slice(), value.as_deref()))
-    }
-
-    /// Says that the changes are now among the rows.
-    pub(crate) fn written(&mut self) {
-        self.changes.clear();
+    /// Gives the changes, which must be among the rows before this is called again.
+    pub(crate) fn seal(&mut self) -> Arc<Changes> {
+        self.sealed = Arc::new(std::mem::take(&mut self.changes));
         self.lasts.get_mut().clear();
         if self.hot.get_mut().len() > MAX_HOT_ROWS {
             self.hot.get_mut().clear();
         }
+        self.sealed.clone()
+    }
+
+    fn read(&self, key: &[u8]) -> Option<Bytes> {
+        self.changes
+            .get(key)
+            .or_else(|| self.sealed.get(key))
+            .cloned()
+            .unwrap_or_else(|| self.noting(self.rows.get(key)))
     }
 
     fn noting<T: Default>(&self, result: Result<T, ledger::Error>) -> T {
@@ -60,10 +71,6 @@ impl Overlay {
             self.failure.borrow_mut().get_or_insert(error.into());
             T::default()
         })
-    }
-
-    fn changes_in(&self, range: &Range<&[u8]>) -> impl DoubleEndedIterator<Item = (&Bytes, &Option<Bytes>)> {
-        self.changes.range::<[u8], _>((Bound::Included(range.start), Bound::Excluded(range.end.max(range.start))))
     }
 
     fn last_of(&self, range: Range<&[u8]>) -> Option<Bytes> {
@@ -79,46 +86,26 @@ impl Overlay {
 impl State for Overlay {
     fn get(&self, key: &[u8]) -> Option<Bytes> {
         if !gate::is_hot(key) {
-            return self.changes.get(key).cloned().unwrap_or_else(|| self.noting(self.rows.get(key)));
+            return self.read(key);
         }
         if let Some(known) = self.hot.borrow().get(key) {
             return known.clone();
         }
-        let row = self.noting(self.rows.get(key));
+        let row = self.read(key);
         self.hot.borrow_mut().insert(key.to_vec(), row.clone());
         row
     }
 
-    fn scan(&self, range: Range<&[u8]>, order: Order, visit: &mut dyn FnMut(&[u8], &[u8]) -> ControlFlow<()>) {
-        let (changes, on_disk): (Box<dyn Iterator<Item = _>>, _) = match order {
-            Order::Ascending => (Box::new(self.changes_in(&range)), ledger::Order::Ascending),
-            Order::Descending => (Box::new(self.changes_in(&range).rev()), ledger::Order::Descending),
+    fn scan(&self, range: Range<&[u8]>, order: Order, visit: Visit<'_>) {
+        let on_disk = |visit: Visit<'_>| {
+            let order = if order == Order::Ascending { ledger::Order::Ascending } else { ledger::Order::Descending };
+            self.noting(self.rows.scan(range.clone(), order, |key, value| Ok(visit(key, value))));
         };
-        let mut changes = changes.peekable();
-        // Visits the changes up to a row on disk, and then the row unless one of them replaces it.
-        let mut merge = |row: Option<(&[u8], &[u8])>| {
-            let is_due = |changed: &[u8]| {
-                row.is_none_or(|(key, _)| if order == Order::Ascending { changed <= key } else { changed >= key })
-            };
-            let mut replaced = false;
-            while let Some((key, value)) = changes.next_if(|(changed, _)| is_due(changed)) {
-                replaced = row.is_some_and(|(stored, _)| stored == key);
-                value.iter().try_for_each(|value| visit(key, value))?;
-            }
-            row.filter(|_| !replaced).map_or(ControlFlow::Continue(()), |(key, value)| visit(key, value))
-        };
-        let mut flow = ControlFlow::Continue(());
-        self.noting(self.rows.scan(range.clone(), on_disk, |key, value| {
-            flow = merge(Some((key, value)));
-            Ok(flow)
-        }));
-        if flow.is_continue() {
-            let _ = merge(None);
-        }
+        scan_over(&self.changes, &range, order, visit, |visit| scan_over(&self.sealed, &range, order, visit, on_disk));
     }
 
     fn last(&self, range: Range<&[u8]>) -> Option<Bytes> {
-        if self.changes_in(&range).next().is_some() {
+        if within(&self.changes, &range).next().is_some() {
             return self.last_of(range);
         }
         self.lasts
@@ -145,6 +132,41 @@ impl StateMut for Overlay {
     }
 }
 
+pub(crate) fn listed(changes: &Changes) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+    changes.iter().map(|(key, value)| (key.as_slice(), value.as_deref()))
+}
+
+fn within<'a>(changes: &'a Changes, range: &Range<&[u8]>) -> btree_map::Range<'a, Bytes, Option<Bytes>> {
+    changes.range::<[u8], _>((Bound::Included(range.start), Bound::Excluded(range.end.max(range.start))))
+}
+
+/// Visits the rows that `below` scans, as `changes` leave them.
+fn scan_over(changes: &Changes, range: &Range<&[u8]>, order: Order, visit: Visit<'_>, below: impl FnOnce(Visit<'_>)) {
+    let mut changes = within(changes, range);
+    let next = || if order == Order::Ascending { changes.next() } else { changes.next_back() };
+    let mut changes = std::iter::from_fn(next).peekable();
+    // Visits the changes up to a row from below, and then the row unless one of them replaces it.
+    let mut merge = |row: Option<(&[u8], &[u8])>| {
+        let is_due = |changed: &[u8]| {
+            row.is_none_or(|(key, _)| if order == Order::Ascending { changed <= key } else { changed >= key })
+        };
+        let mut replaced = false;
+        while let Some((key, value)) = changes.next_if(|(changed, _)| is_due(changed)) {
+            replaced = row.is_some_and(|(stored, _)| stored == key);
+            value.iter().try_for_each(|value| visit(key, value))?;
+        }
+        row.filter(|_| !replaced).map_or(ControlFlow::Continue(()), |(key, value)| visit(key, value))
+    };
+    let mut flow = ControlFlow::Continue(());
+    below(&mut |key, value| {
+        flow = merge(Some((key, value)));
+        flow
+    });
+    if flow.is_continue() {
+        let _ = merge(None);
+    }
+}
+
 /// A state in a temporary folder, for rebuilding history of any length in bounded memory.
 pub struct Scratch {
     pub state: Overlay,
@@ -162,8 +184,9 @@ impl Scratch {
     pub fn settle(&mut self) -> Result<(), Error> {
         self.state.check()?;
         if self.state.changes.len() + self.state.lasts.get_mut().len() >= 4_000 {
-            self.state.rows.write(self.state.changes())?;
-            self.state.written();
+            let changes = self.state.seal();
+            self.state.rows.write(listed(&changes))?;
+            self.state.sealed = Arc::default();
         }
         Ok(())
     }

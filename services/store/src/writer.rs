@@ -8,6 +8,7 @@ use ledger::{Batch, Head, Stored};
 use prost::Message;
 use proto::{Entry, Event, Record};
 
+use crate::overlay::{Changes, listed};
 use crate::{Error, Overlay, Store};
 
 /// There must be no more than one for a store. After any error it must be dropped.
@@ -17,6 +18,13 @@ pub struct Writer {
     batch: Batch,
     entry: Vec<u8>,
     body: Vec<u8>,
+}
+
+/// A batch that takes no more. Another thread may commit it while the writer goes on with the next.
+pub struct Sealed {
+    store: Arc<Store>,
+    batch: Batch,
+    changes: Arc<Changes>,
 }
 
 impl Writer {
@@ -76,23 +84,40 @@ impl Writer {
 
     /// On return, all that was appended is synced to disk, and readers see it.
     pub fn commit(&mut self) -> Result<(), Error> {
+        self.seal()?.commit()
+    }
+
+    /// What it gives must be committed before this is called again, or else the writer dropped.
+    pub fn seal(&mut self) -> Result<Sealed, Error> {
         self.state.check()?;
-        let (store, head) = (&self.store, self.batch.head());
+        Ok(Sealed { store: self.store.clone(), batch: self.batch.take(), changes: self.state.seal() })
+    }
+}
+
+impl Sealed {
+    /// Its newest entry.
+    pub fn head(&self) -> Head {
+        self.batch.head()
+    }
+
+    /// On return it is synced to disk, and readers see it.
+    pub fn commit(self) -> Result<(), Error> {
+        let (head, Self { store, batch, changes }) = (self.head(), self);
         if head == store.head() {
             return Ok(());
         }
-        store.ledger.commit(self.batch.take(), self.state.changes())?;
-        if self.state.changes().any(|(key, _)| view::is_identity_change(key)) {
+        store.ledger.commit(batch, listed(&changes))?;
+        let any_changed = |is_wanted: fn(&[u8]) -> bool| changes.keys().any(|key| is_wanted(key));
+        if any_changed(view::is_identity_change) {
             store.identities.fetch_add(1, Ordering::Release);
         }
         store.head.send_replace(head.seq);
-        if self.state.changes().any(|(key, _)| view::is_approval_change(key)) {
+        if any_changed(view::is_approval_change) {
             store.approvals.send_replace(());
         }
-        if self.state.changes().any(|(key, _)| view::is_erasure(key)) {
+        if any_changed(view::is_erasure) {
             store.erasures.send_replace(());
         }
-        self.state.written();
         Ok(())
     }
 }

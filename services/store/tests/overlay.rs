@@ -39,6 +39,7 @@ fn reads_agree_with_a_map_across_commits_and_lost_batches() {
         let (mut writer, mut model, mut committed) = (Writer::new(store.clone()), Memory::default(), Memory::default());
         // Asked for again and again, so that a stale answer from a cache would show. Some are empty or inverted.
         let ranges: Vec<_> = (0..24).map(|_| key(&mut rng)..key(&mut rng)).collect();
+        let mut sealed = None::<(tollbook_store::Sealed, Memory)>;
         for step in 0..5_000_u32 {
             let (key, range) = (key(&mut rng), &ranges[rng.random_range(0..ranges.len())]);
             let (range, at) = (range.start.as_slice()..range.end.as_slice(), format!("seed {seed}, step {step}"));
@@ -59,13 +60,17 @@ fn reads_agree_with_a_map_across_commits_and_lost_batches() {
                 }
                 96..99 => {
                     assert_eq!(store.read(all_rows).unwrap(), all_rows(&committed), "a reader is ahead at {at}");
-                    let entry = Some(Entry { time: step.into(), ..Entry::default() });
-                    writer.append(&mut Record { seq: store.head().seq + 1, entry, ..Record::default() }).unwrap();
-                    writer.commit().unwrap();
-                    committed = model.clone();
+                    // By turns a batch is sealed and committed, with reads and changes in between.
+                    let Some((batch, rows)) = sealed.take() else {
+                        let entry = Some(Entry { time: step.into(), ..Entry::default() });
+                        writer.append(&mut Record { seq: store.head().seq + 1, entry, ..Record::default() }).unwrap();
+                        sealed = Some((writer.seal().unwrap(), model.clone()));
+                        continue;
+                    };
+                    committed = batch.commit().map(|()| rows).unwrap();
                     assert_eq!(store.read(all_rows).unwrap(), all_rows(&committed), "a reader is behind at {at}");
                 }
-                _ => (writer, model) = (Writer::new(store.clone()), committed.clone()),
+                _ => (writer, model, sealed) = (Writer::new(store.clone()), committed.clone(), None),
             }
         }
         writer.state.check().unwrap();
