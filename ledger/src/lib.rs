@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use rocksdb::{ColumnFamily, DB, DBRawIterator, ErrorKind, ReadOptions, WriteBatch, WriteOptions};
 
 pub use chain::{Flaw, Hash, Head, Link, Stored};
-pub use folder::FORMAT;
+pub use folder::{FORMAT, replace_file};
 pub use rows::{Order, Rows};
 
 use folder::Watermark;

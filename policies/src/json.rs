@@ -135,6 +135,9 @@ impl Reader<'_> {
             if !self.eat(",") {
                 return Err(self.error("no comma or closing bracket"));
             }
+            if self.eat(close) {
+                return Err(self.error("a comma before a closing bracket"));
+            }
         }
     }
 

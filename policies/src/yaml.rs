@@ -246,6 +246,12 @@ impl Fields {
     }
 }
 
+/// For a text that does not parse. Web pages and word processors put these where spaces were typed.
+pub fn no_break_space(text: &str) -> Option<String> {
+    let line = text.lines().position(|line| line.contains('\u{a0}'))? + 1;
+    Some(format!("line {line} has a no-break space (U+00A0), which YAML does not take for a space"))
+}
+
 struct Builder<'a> {
     parser: Parser<'a, saphyr_parser::StrInput<'a>>,
     file: Rc<PolicyFile>,
@@ -263,6 +269,9 @@ impl<'a> Builder<'a> {
                 return too_deep(&place);
             }
             let error = place.error(format!("this is not valid YAML: {}", error.info()));
+            if let Some(hint) = no_break_space(&self.file.text) {
+                return error.help(hint);
+            }
             error.help("indent with spaces, and put quotes around text that holds `: ` or begins with `!`, `*`, `[` or a quote")
         })
     }

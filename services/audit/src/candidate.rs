@@ -30,10 +30,8 @@ impl Candidate {
         let next = (!request.files.is_empty())
             .then(|| Replay::new(&access.store, access.key.clone(), &request))
             .transpose()?;
-        let new = self.path.with_added_extension("new");
-        fs::write(&new, request.encode_to_vec())
-            .and_then(|()| fs::rename(&new, &self.path))
-            .map_err(|error| self.failed(&error))?;
+        ledger::replace_file(&self.path, &request.encode_to_vec())
+            .map_err(|error| Status::internal(error.to_string()))?;
         *replay = next;
         Ok(replay.as_ref().map(Replay::report).unwrap_or_default())
     }

@@ -3,8 +3,8 @@
 use std::pin::pin;
 
 use api::Client;
-use proto::{ApprovalRef, ApprovalStatus, Call, Decision, Outcome, Verdict, time};
-use tonic::Status;
+use proto::{Approval, ApprovalRef, ApprovalStatus, Call, Decision, GetApprovalRequest, Outcome, Verdict, time};
+use tonic::{Code, Status};
 
 /// A larger result is reported without its text, and so is neither kept nor trusted.
 const MAX_RESULT_BYTES: usize = 4 << 20;
@@ -39,7 +39,7 @@ pub async fn seek<E: From<Status>>(
         let until = until.min(approval.expires_at.saturating_add(EXPIRY_GRACE));
         // Only the wait is ever abandoned: a proposal that was dropped could be cleared without our knowing.
         let settled = tokio::select! {
-            settled = crate::wait_for_people(client, &approval.id, until) => settled?,
+            settled = wait_for_people(client, &approval.id, until) => settled?,
             () = &mut stop => None,
         };
         call = match settled.map_or(ApprovalStatus::Pending, |approval| approval.status()) {
@@ -69,4 +69,27 @@ pub fn refusal(decision: &Decision) -> String {
 pub async fn report(client: &Client, mut outcome: Outcome) -> Result<(), Status> {
     outcome.result.take_if(|result| result.len() > MAX_RESULT_BYTES);
     client.report(outcome).await
+}
+
+/// Waits until an approval is no longer pending, or until the wall clock reaches `until`. It rides out a
+/// restart of the gate, and gives None if the gate is still away at the end.
+async fn wait_for_people(client: &Client, id: &str, until: i64) -> Result<Option<Approval>, Status> {
+    loop {
+        let left = (until - time::now()).clamp(0, 5 * time::MINUTE);
+        let request = GetApprovalRequest { id: id.to_owned(), wait: format!("{}ms", left / 1_000_000 + 1) };
+        let approval = match client.approval().get_approval(request).await {
+            Err(status)
+                if matches!(status.code(), Code::Unavailable | Code::Unknown | Code::Cancelled | Code::Internal) =>
+            {
+                None
+            }
+            answer => Some(answer?.into_inner()),
+        };
+        if time::now() >= until
+            || approval.as_ref().is_some_and(|approval| approval.status() != ApprovalStatus::Pending)
+        {
+            return Ok(approval);
+        }
+        tokio::time::sleep(time::to_std(time::SECOND / 4)).await;
+    }
 }

@@ -50,8 +50,10 @@ impl Config {
     pub fn read(path: &Path) -> Result<Self> {
         let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
         // Without the lines around it, which may hold a secret.
-        let config = serde_saphyr::from_str::<Option<Self>>(&text)
-            .map_err(|error| anyhow!("{}: {}", path.display(), error.without_snippet()))?;
+        let config = serde_saphyr::from_str::<Option<Self>>(&text).map_err(|error| {
+            let help = policies::yaml::no_break_space(&text).map(|hint| format!("\nhelp: {hint}")).unwrap_or_default();
+            anyhow!("{}: {}{help}", path.display(), error.without_snippet())
+        })?;
         Ok(config.unwrap_or_default())
     }
 }

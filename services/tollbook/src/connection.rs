@@ -1,10 +1,12 @@
 //! How a client command reaches a gate. It never picks up a token by itself.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use api::Client;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -35,11 +37,20 @@ impl Connection {
     pub fn client(&self) -> Result<Client> {
         let read = |path: &PathBuf| fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
         let token = self.token_file.as_ref().map(read).transpose()?.or_else(|| std::env::var("TOLLBOOK_TOKEN").ok());
-        let token = token
-            .filter(|token| !token.trim().is_empty())
-            .context("there is no token\nhelp: set TOLLBOOK_TOKEN, or pass --token-file")?;
-        let ca = self.ca.as_ref().map(read).transpose()?;
+        let token = token.filter(|token| !token.trim().is_empty()).with_context(|| match &self.token_file {
+            Some(file) => format!("there is no token in {}: it is empty", file.display()),
+            None => "there is no token\nhelp: set TOLLBOOK_TOKEN, or pass --token-file".to_owned(),
+        })?;
+        let ca = self.ca.as_ref().map(|path| certificates(path).and_then(|_| read(path))).transpose()?;
         Ok(Client::connect(&self.url, ca.as_ref().map(String::as_bytes))?
             .with_token(token.trim_start_matches('\u{feff}'))?)
     }
+}
+
+pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let found: Vec<_> = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .with_context(|| format!("cannot read the certificate {}", path.display()))?;
+    ensure!(!found.is_empty(), "{} holds no certificate in PEM", path.display());
+    Ok(found)
 }

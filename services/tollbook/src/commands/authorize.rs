@@ -3,8 +3,9 @@
 use std::io;
 
 use anyhow::{Context, Result};
+use executors::clearance;
 use proto::text::Escaped;
-use proto::{ApprovalStatus, Call, Decision, Named, Outcome, OutcomeStatus, Risk, time};
+use proto::{Call, Decision, Named, Outcome, OutcomeStatus, Risk, time};
 use serde_json::json;
 
 use crate::Exit;
@@ -77,16 +78,10 @@ impl CallArgs {
 pub async fn run(args: Args, out: &mut Output) -> Result<Exit> {
     let client = args.connection.client()?;
     let call = Call { reason: args.reason.unwrap_or_default(), ..args.call.into_call(args.tool)? };
-    let mut decision = client.authorize(call.clone()).await?;
-    if let (Some(wait), Some(approval), false) = (args.wait, &decision.approval, decision.proceed) {
-        waiting(&decision);
-        let settled = executors::wait_for_people(&client, &approval.id, time::now().saturating_add(wait)).await?;
-        if settled
-            .is_some_and(|approval| !matches!(approval.status(), ApprovalStatus::Pending | ApprovalStatus::Expired))
-        {
-            decision = client.authorize(Call { id: decision.id, ..call }).await?;
-        }
-    }
+    let until = args.wait.map_or(i64::MIN, |wait| time::now().saturating_add(wait));
+    let tell = |decision: &Decision| args.wait.iter().for_each(|_| waiting(decision));
+    let sought = clearance::seek(&client, || anyhow::Ok(call.clone()), until, tell, std::future::pending());
+    let decision = sought.await?.decision;
     out.show(&decision, describe)?;
     Ok(if decision.proceed { Exit::Done } else { Exit::Finding })
 }

@@ -160,8 +160,9 @@ fn add(path: &Path, item: &Value) -> Result<Policy> {
         .and_then(|line| line.split_once("- "))
         .map(|(indent, _)| indent.to_owned())
         .filter(|indent| indent.trim().is_empty());
+    let is_flow = lines.iter().any(|line| line.trim_start_matches('\u{feff}').starts_with('{'));
     match (key, root.get("packs"), indent) {
-        (None, None, _) => lines.extend([String::new(), "packs:".to_owned(), format!("  - {item}")]),
+        (None, None, _) if !is_flow => lines.extend([String::new(), "packs:".to_owned(), format!("  - {item}")]),
         (Some(key), _, Some(indent)) => lines.insert(key + 1, format!("{indent}- {item}")),
         (Some(key), Some(packs), None) if packs.is_list() || packs.is_null() => {
             let opening = |line: &String| match line.split_once('[') {
@@ -172,16 +173,14 @@ fn add(path: &Path, item: &Value) -> Result<Policy> {
             };
             lines.get_mut(key).into_iter().for_each(|line| *line = opening(line));
         }
-        _ => bail!("cannot tell where `packs` is in {name}\nhelp: add {item} to it by hand"),
+        _ => bail!("cannot tell where `packs` belongs in {name}\nhelp: add {item} to that list by hand"),
     }
     let ending = if old.contains("\r\n") { "\r\n" } else { "\n" };
     let text = lines.join(ending) + ending;
     let policy = Policy::load_in(&PolicyFile { name, text: text.clone() }, &path.with_file_name(""))?;
-    let new = path.with_added_extension("new");
-    fs::copy(path, &new)
-        .and_then(|_| fs::write(&new, text))
-        .and_then(|()| fs::rename(&new, path))
-        .with_context(|| format!("cannot write {}", path.display()))?;
+    // Through any link, and with the old file's permissions.
+    let real = fs::canonicalize(path).and_then(|real| fs::copy(path, real.with_added_extension("new")).map(|_| real));
+    ledger::replace_file(&real.with_context(|| format!("cannot write {}", path.display()))?, text.as_bytes())?;
     Ok(policy)
 }
 

@@ -10,8 +10,8 @@ use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -40,9 +40,7 @@ pub struct Listener {
 pub fn tls(config: &Config, folder: &Path) -> Result<Option<TlsAcceptor>> {
     let Some(files) = &config.tls else { return Ok(None) };
     let (cert, key) = (folder.join(&files.cert), folder.join(&files.key));
-    let chain = CertificateDer::pem_file_iter(&cert)
-        .and_then(Iterator::collect)
-        .with_context(|| format!("cannot read the certificate {}", cert.display()))?;
+    let chain = crate::connection::certificates(&cert)?;
     let key = PrivateKeyDer::from_pem_file(&key).with_context(|| format!("cannot read the key {}", key.display()))?;
     let builder = rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
     let mut server = builder

@@ -59,6 +59,11 @@ fn a_misspelt_setting_is_refused() {
     let mut gate = Gate::init();
     gate.write("tollbook.yaml", "tsl: { cert: cert.pem, key: key.pem }\n");
     gate.try_start(&[]).unwrap_err().exits(2).says("tollbook.yaml").says("tsl");
+    for file in ["tollbook.yaml", "policy.yaml"] {
+        gate.write("tollbook.yaml", "");
+        gate.write(file, "# pasted\nretention:\u{a0}90d # ours\nlisten: here\n");
+        gate.try_start(&[]).unwrap_err().exits(2).says("line 2 has a no-break space");
+    }
 }
 
 #[test]
@@ -110,6 +115,9 @@ fn tls_carries_http_and_grpc_to_those_who_trust_its_certificate() {
     let ask = || agent.command(&["authorize", "search_docs"]);
     run(&mut ask()).ok();
     run(ask().env_remove("TOLLBOOK_CA")).exits(2).says("certificate");
+    let empty = gate.write("empty", "");
+    run(ask().env("TOLLBOOK_CA", &empty)).exits(2).says("holds no certificate");
+    run(ask().args(["--token-file", &empty])).exits(2).says("it is empty");
     run(ask().env("TOLLBOOK_URL", gate.url().replace("https", "http"))).exits(2);
     assert_eq!(gate.entries("decision").len(), 2);
 }

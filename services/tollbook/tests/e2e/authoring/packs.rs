@@ -58,6 +58,16 @@ fn adding_keeps_the_rest_of_the_file_in_any_style() {
 }
 
 #[test]
+fn a_linked_policy_stays_linked_and_one_in_json_is_left_to_its_author() {
+    let desk = desk("{\"posture\": \"strict\"}");
+    let add = |policy| desk.run(&["pack", "add", "shell", "--policy", policy]);
+    add("policy.yaml").exits(2).says("by hand");
+    std::os::unix::fs::symlink("other.yaml", desk.0.path().join("linked.yaml")).unwrap();
+    add("linked.yaml").ok();
+    assert_contains(&desk.read("other.yaml"), "shell");
+}
+
+#[test]
 fn a_pack_that_would_not_load_leaves_the_file_alone() {
     let desk = desk("posture: strict\n");
     add(&desk, &[]).exits(2).says("needs `teams`. Whose customers");
