@@ -10,12 +10,9 @@ pub const MAX_DIGITS: usize = 4096;
 
 /// Reads digits with an optional sign, fraction and exponent. Separators such as `5,000` are ambiguous.
 pub fn parse(text: &str) -> Option<Decimal> {
-    if let Ok(small) = text.parse::<i64>() {
-        return Some(small.into());
-    }
     // The library's own reader also takes `_` and a sign after the point.
-    let plain = text.parse::<f64>().is_ok() && is_in_range(text);
-    plain.then(|| Decimal::from_str(text).ok()).flatten()
+    let is_plain = || text.parse::<f64>().is_ok() && is_in_range(text);
+    small(text).or_else(|| is_plain().then(|| Decimal::from_str(text).ok()).flatten())
 }
 
 /// Without an exponent or needless zeros, so that equal numbers have equal text.
@@ -45,9 +42,31 @@ pub(crate) fn length(number: &Decimal) -> u64 {
 
 /// Reads a total or an amount that [`show`] wrote. The empty string is zero.
 pub fn stored(text: &str) -> Option<Decimal> {
-    if text.is_empty() {
-        Some(Decimal::zero())
-    } else {
-        text.parse::<i64>().map(Decimal::from).ok().or_else(|| text.parse().ok())
+    if text.is_empty() { Some(Decimal::zero()) } else { small(text).or_else(|| text.parse().ok()) }
+}
+
+/// Nearly every amount is a few digits, perhaps with a point. The library is slow to read those.
+fn small(text: &str) -> Option<Decimal> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let append = |number: u64, digit: char| number.checked_mul(10)?.checked_add(digit.to_digit(10)?.into());
+    let digits = whole.chars().chain(fraction.chars()).try_fold(0, append).filter(|_| !whole.is_empty())?;
+    Some(Decimal::new(digits.into(), fraction.len().try_into().ok()?)).filter(|_| text.len() <= MAX_DIGITS)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_small_number_is_read_as_the_library_reads_it(text in "[0-9]{0,12}[.]?[0-9]{0,12}[-.e_]?") {
+            if let Some(ours) = small(&text) {
+                prop_assert_eq!(ours.into_bigint_and_scale(), Decimal::from_str(&text).unwrap().into_bigint_and_scale());
+            }
+        }
     }
 }

@@ -36,12 +36,12 @@ pub struct Batch {
     gate: Gate,
     writes: store::Writer,
     clock: Clock,
-    now: i64,
+    /// The time of the last request in this batch.
+    now: Option<i64>,
     records: Vec<Record>,
     /// In a cluster, the batch's records without their bodies.
     events: Option<Vec<Record>>,
     outcome: watch::Sender<Outcome>,
-    is_awaited: bool,
     /// Once it is set, nothing more is decided and the batch cannot be sealed.
     setback: Option<Setback>,
 }
@@ -54,10 +54,13 @@ pub struct Sealed {
     pub events: Vec<Record>,
     /// The one in force after it.
     pub policy: Arc<Policy>,
+    /// How long it is until an approval may expire.
+    pub until_deadline: Duration,
     pub outcome: watch::Sender<Outcome>,
 }
 
 /// Hears what became of one batch.
+#[derive(Clone)]
 pub struct Commit(watch::Receiver<Outcome>);
 
 impl Batch {
@@ -71,26 +74,26 @@ impl Batch {
         Ok(Self {
             gate: Gate::new(access.policy(), access.key.clone(), seq, last_time),
             writes,
-            now: clock.now(),
+            now: None,
             clock,
             records: Vec::new(),
             events: in_cluster.then(Vec::new),
             outcome: watch::Sender::new(None),
-            is_awaited: false,
             setback: None,
         })
     }
 
     /// The answer counts for nothing unless the batch is committed.
     pub fn decide(&mut self, request: Request) -> Result<Option<Record>, Refusal> {
-        let is_first = !std::mem::replace(&mut self.is_awaited, true);
         if self.setback.is_some() {
             return Ok(None);
         }
         self.setback = Some(Setback::Interrupted);
-        self.now = Some(self.clock.now()).filter(|now| is_first || now - self.now > INSTANT).unwrap_or(self.now);
+        let now = self.clock.now();
+        let now = self.now.filter(|shared| now - shared <= INSTANT).unwrap_or(now);
+        self.now = Some(now);
         self.records.clear();
-        let answer = self.gate.execute(&mut self.writes.state, request, self.now, &mut self.records);
+        let answer = self.gate.execute(&mut self.writes.state, request, now, &mut self.records);
         let appended = self.records.iter_mut().try_for_each(|record| self.writes.append(record));
         if let Some(events) = &mut self.events {
             events.extend(self.records.iter().map(|record| Record {
@@ -108,22 +111,18 @@ impl Batch {
         Commit(self.outcome.subscribe())
     }
 
-    pub fn is_awaited(&self) -> bool {
-        self.is_awaited
-    }
-
     pub fn bytes(&self) -> usize {
         self.writes.bytes()
     }
 
-    /// Until an approval may expire.
-    pub fn until_deadline(&self) -> Duration {
+    fn until_deadline(&self) -> Duration {
         time::to_std(self.gate.next_deadline().saturating_sub(self.clock.now()))
     }
 
     /// Takes what was decided, and goes on with an empty batch. The one before must be committed by now.
     pub fn seal(&mut self) -> Result<Sealed, Setback> {
         if self.until_deadline().is_zero() {
+            self.now = None;
             let _ = self.decide(own(Command::Tick));
         }
         // It stays marked, so that nothing is decided until the desk is closed.
@@ -131,12 +130,13 @@ impl Batch {
             return Err(setback);
         }
         let writes = self.writes.seal()?;
-        (self.setback, self.is_awaited) = (None, false);
+        (self.setback, self.now) = (None, None);
         Ok(Sealed {
             writes,
             copies: self.events.as_ref().map(|_| self.writes.copies()).unwrap_or_default(),
             events: self.events.as_mut().map(std::mem::take).unwrap_or_default(),
             policy: self.gate.policy().clone(),
+            until_deadline: self.until_deadline(),
             outcome: std::mem::replace(&mut self.outcome, watch::Sender::new(None)),
         })
     }
@@ -147,11 +147,19 @@ impl Batch {
 }
 
 impl Commit {
-    pub async fn done(mut self) -> Result<(), Status> {
-        match self.0.wait_for(Option::is_some).await.as_deref() {
-            Ok(Some(outcome)) => outcome.clone().map_err(Status::unavailable),
-            _ => Err(Status::unavailable("the gate has stopped")),
-        }
+    pub fn is_done(&self) -> bool {
+        self.0.borrow().is_some()
+    }
+
+    /// It also ends if the writer is gone.
+    pub async fn done(&mut self) {
+        let _ = self.0.wait_for(Option::is_some).await;
+    }
+
+    /// Fails unless the batch is on disk by now.
+    pub fn result(&self) -> Result<(), Status> {
+        let outcome = self.0.borrow().clone();
+        outcome.unwrap_or_else(|| Err("the gate has stopped".to_owned())).map_err(Status::unavailable)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use gate::{Refusal, Request};
+use gate::Request;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use proto::{Record, Role};
 use tokio::sync::oneshot;
@@ -22,8 +22,9 @@ const MAX_BATCH_BYTES: usize = 4 << 20;
 pub struct Desk {
     /// Or why this node decides nothing.
     open: Mutex<Result<Open, String>>,
-    /// Wakes the writer.
-    work: Condvar,
+    /// Whether someone has rung since the writer last came.
+    is_rung: Mutex<bool>,
+    bell: Condvar,
     is_open: AtomicBool,
 }
 
@@ -33,15 +34,12 @@ struct Open {
     stops: Vec<oneshot::Sender<()>>,
 }
 
-/// An answer that may be given once its batch is on disk. A refusal waits too, since it may rest on that batch.
-pub struct Pending {
-    answer: Result<Option<Record>, Refusal>,
-    commit: Commit,
-}
+/// An answer, and the commit that it must wait for. A refusal waits too, since it may rest on that batch.
+pub type Decided = (Result<Option<Record>, Status>, Commit);
 
 #[expect(clippy::large_enum_variant, reason = "nearly every request is decided at once, which a box would slow")]
 enum Turn {
-    Decided(Pending),
+    Decided(Decided),
     Later(Box<Request>, Commit),
 }
 
@@ -49,7 +47,8 @@ impl Desk {
     pub fn new() -> Self {
         Self {
             open: Mutex::new(Err("this node does not lead".to_owned())),
-            work: Condvar::new(),
+            is_rung: Mutex::new(false),
+            bell: Condvar::new(),
             is_open: false.into(),
         }
     }
@@ -78,62 +77,65 @@ impl Desk {
         if let Ok(open) = &mut *self.open.lock() {
             open.stops.push(stop);
         }
-        self.work.notify_one();
+        self.ring();
         stopped
     }
 
-    /// Once a request is decided it is committed, even if whoever waits for it goes away.
-    pub async fn decide(self: &Arc<Self>, mut request: Request) -> Result<Pending, Status> {
+    /// Once a request is decided it goes with the next commit. Whoever waits for that must [`Self::ring`].
+    pub async fn decide(self: &Arc<Self>, mut request: Request) -> Result<Decided, Status> {
         loop {
             let attempt = match self.open.try_lock_for(BRIEF) {
-                Some(open) => Ok(self.take(open, request)?),
+                Some(open) => Ok(take(open, request)?),
                 None => Err(Box::new(request)),
             };
             let turn = match attempt {
                 Ok(turn) => turn,
                 Err(request) => {
+                    // It rings, since whoever waits may be gone by then.
                     let this = self.clone();
-                    Box::pin(access::off_thread(move || this.take(this.open.lock(), *request))).await?
+                    Box::pin(access::off_thread(move || take(this.open.lock(), *request).inspect(|_| this.ring())))
+                        .await?
                 }
             };
             match turn {
-                Turn::Decided(pending) => return Ok(pending),
-                Turn::Later(waiting, commit) => request = commit.done().await.map(|()| *waiting)?,
+                Turn::Decided(decided) => return Ok(decided),
+                Turn::Later(waiting, commit) => request = self.committed((Ok(None), commit)).await.map(|_| *waiting)?,
             }
         }
     }
 
-    fn take(&self, mut open: MutexGuard<'_, Result<Open, String>>, request: Request) -> Result<Turn, Status> {
-        let Open { batch, stops } = open.as_mut().map_err(|cause| Status::unavailable(&*cause))?;
-        if !stops.is_empty() {
-            return Err(Status::unavailable("this node is ceasing to lead"));
-        }
-        let (was_awaited, commit) = (batch.is_awaited(), batch.commit());
-        if batch.bytes() >= MAX_BATCH_BYTES && request.principal.as_ref().is_some_and(|it| it.role() == Role::Agent) {
-            return Ok(Turn::Later(Box::new(request), commit));
-        }
-        if !was_awaited {
-            // It cannot begin before the lock is free.
-            self.work.notify_one();
-        }
-        Ok(Turn::Decided(Pending { answer: batch.decide(request), commit }))
+    pub async fn committed(&self, (answer, mut commit): Decided) -> Result<Option<Record>, Status> {
+        self.ring();
+        commit.done().await;
+        commit.result().and(answer)
     }
 
-    /// Waits until there is something to commit, or for `patience`. Also says whether that is the last batch.
-    pub fn next(&self, patience: Duration) -> Result<(Sealed, bool), Setback> {
-        let mut open = self.open.lock();
-        let idle = open.iter().find(|open| !open.batch.is_awaited() && open.stops.is_empty());
-        if let Some(wait) = idle.map(|open| open.batch.until_deadline().min(patience)) {
-            self.work.wait_for(&mut open, wait);
+    /// Has the writer commit what is decided.
+    pub fn ring(&self) {
+        if !std::mem::replace(&mut *self.is_rung.lock(), true) {
+            self.bell.notify_one();
         }
+    }
+
+    /// Seals the batch once someone rings, or after `wait`. Also says whether it is the last.
+    pub fn next(&self, wait: Duration) -> Result<(Sealed, bool), Setback> {
+        let mut is_rung = self.is_rung.lock();
+        self.bell.wait_while_for(&mut is_rung, |is_rung| !*is_rung, wait);
+        *is_rung = false;
+        drop(is_rung);
+        let mut open = self.open.lock();
         let Open { batch, stops } = open.as_mut().map_err(|_| Setback::Interrupted)?;
         Ok((batch.seal()?, !stops.is_empty()))
     }
 }
 
-impl Pending {
-    pub async fn answer(self) -> Result<Option<Record>, Status> {
-        self.commit.done().await?;
-        self.answer.map_err(access::refused)
+fn take(mut open: MutexGuard<'_, Result<Open, String>>, request: Request) -> Result<Turn, Status> {
+    let Open { batch, stops } = open.as_mut().map_err(|cause| Status::unavailable(&*cause))?;
+    if !stops.is_empty() {
+        return Err(Status::unavailable("this node is ceasing to lead"));
     }
+    if batch.bytes() >= MAX_BATCH_BYTES && request.principal.as_ref().is_some_and(|it| it.role() == Role::Agent) {
+        return Ok(Turn::Later(Box::new(request), batch.commit()));
+    }
+    Ok(Turn::Decided((batch.decide(request).map_err(access::refused), batch.commit())))
 }

@@ -4,6 +4,7 @@
 
 mod admission;
 mod batch;
+mod calls;
 mod clock;
 mod desk;
 mod facts;
@@ -28,6 +29,9 @@ pub use lead::{Error, Opening, new_token};
 use admission::Admission;
 use desk::Desk;
 use metrics::Metrics;
+
+/// A request larger than this is prepared off the threads that serve requests.
+const LARGE: usize = 32 * 1024;
 
 /// A handle on the evaluator. It is cheap to clone.
 #[derive(Clone)]
@@ -77,6 +81,22 @@ impl Evaluator {
 
     /// Carries out a command of the gate's own process.
     pub async fn command(&self, command: Command) -> Result<Option<Record>, Status> {
-        self.0.desk.decide(batch::own(command)).await?.answer().await
+        self.0.desk.committed(self.0.desk.decide(batch::own(command)).await?).await
     }
+
+    async fn sized<T: Send + 'static>(
+        &self,
+        size: usize,
+        work: impl FnOnce() -> Result<T, Status> + Send + 'static,
+    ) -> Result<T, Status> {
+        if size <= LARGE {
+            return work();
+        }
+        let turn = self.0.large.clone().acquire_owned().await;
+        access::off_thread(move || (work(), turn).0).await
+    }
+}
+
+fn unexpected() -> Status {
+    Status::internal("the gate answered with an entry of another kind")
 }

@@ -1,41 +1,24 @@
-//! The evaluator's RPCs. Each authenticates, prepares a command, and shapes the writer's answer.
+//! The evaluator's RPCs. Each authenticates, prepares a command, and shapes its answer.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use access::room::Share;
 use access::{failed, off_thread, refused};
 use api::http::JsonCall;
 use api::{EvaluatorService, Replies, Reply};
-use futures_util::StreamExt;
-use gate::{Command, Delegation, PolicyChange, Prepared, Principal, Report, RunRequest, view};
-use policies::{MAX_CALL_BYTES, Policy, Proposal};
+use gate::{Command, Delegation, PolicyChange, Principal, Report, RunRequest, view};
+use policies::{Policy, Proposal};
 use prost::Message;
 use proto::*;
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::metadata::MetadataMap;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::admission::Permit;
-use crate::desk::Pending;
-use crate::{Evaluator, new_token};
+use crate::calls::call_size;
+use crate::{Evaluator, new_token, unexpected};
 
-/// A request larger than this is prepared off the threads that serve requests.
-const LARGE: usize = 32 * 1024;
-/// How many calls of one stream may be waiting for the writer.
-const STREAM_WINDOW: usize = 1_024;
-/// About what one of them holds, until its answer is read.
-const ANSWER_BYTES: usize = 3 << 10;
+const MAX_DELEGATION_BYTES: usize = 64 << 10;
 const MAX_IN_FLIGHT_LISTED: usize = 1_000;
 
 const PEOPLE_WHO_READ: &[Role] = &[Role::Approver, Role::Auditor, Role::Admin];
-
-/// A call that is waiting for the writer.
-struct Proposed {
-    pending: Pending,
-    began: Instant,
-    span: tracing::Span,
-}
 
 #[tonic::async_trait]
 impl EvaluatorService for Evaluator {
@@ -52,52 +35,17 @@ impl EvaluatorService for Evaluator {
             let proposal = json.map_or_else(|| Proposal::from_call(call), |json| Proposal::from_json(&json.0));
             key.iter().fold(proposal, |proposal, key| proposal.with_idempotency_key(key))
         };
-        self.decision(self.propose(agent, api::traceparent(&metadata), size, permit, read).await?)
-            .await
-            .map(Response::new)
+        let mut proposed = self.propose(agent, api::traceparent(&metadata), size, permit, read).await?;
+        self.0.desk.ring();
+        proposed.commit.done().await;
+        self.answer(proposed).map(Response::new)
     }
 
     async fn authorize_stream(&self, request: Request<Streaming<Call>>) -> Reply<Replies<Decision>> {
-        let (metadata, mut extensions, mut calls) = request.into_parts();
-        let share = extensions.remove::<Arc<Share>>();
-        let digest = self.0.access.require(&metadata, &[Role::Agent])?.token().unwrap_or_default();
-        let (this, (answers, pending)) = (self.clone(), tokio::sync::mpsc::channel(STREAM_WINDOW));
-        let forward = async move {
-            let mut largest = 0;
-            while let Some(call) = calls.next().await {
-                let queue = async {
-                    let (call, agent) = (call?, this.0.access.principal(digest)?);
-                    let size = call_size(call.encoded_len())?;
-                    largest = largest.max(size);
-                    let held = share.as_ref().map(|share| share.pass_on(largest, ANSWER_BYTES + size)).transpose()?;
-                    let permit = this.0.admission.wait(&agent, size).await?;
-                    let read = move || Proposal::from_call(call);
-                    Ok((this.propose(agent, api::traceparent(&metadata), size, permit, read).await?, held))
-                };
-                // Room for the answer comes first, so that no call is decided for a reader that has gone.
-                let Ok(room) = answers.reserve().await else { break };
-                let queued = queue.await;
-                let failed = queued.is_err();
-                room.send(queued);
-                if failed {
-                    break;
-                }
-            }
-        };
-        tokio::spawn(self.0.shutdown.clone().run_until_cancelled_owned(forward));
-        let shutdown = self.0.shutdown.clone();
-        let ending = futures_util::stream::once(async move {
-            shutdown.is_cancelled().then(|| Err(Status::unavailable("the gate is shutting down")))
-        });
-        let this = self.clone();
-        let decisions = ReceiverStream::new(pending).then(move |queued: Result<_, Status>| {
-            let this = this.clone();
-            async move {
-                let (proposed, _held) = queued?;
-                this.decision(proposed).await
-            }
-        });
-        Ok(Response::new(Box::pin(decisions.chain(ending.filter_map(std::future::ready)))))
+        let (metadata, mut extensions, calls) = request.into_parts();
+        let token = self.0.access.require(&metadata, &[Role::Agent])?.token().unwrap_or_default();
+        let decisions = self.stream(calls, token, api::traceparent(&metadata).to_owned(), extensions.remove());
+        Ok(Response::new(Box::pin(decisions)))
     }
 
     async fn report_outcome(&self, request: Request<Outcome>) -> Reply<Receipt> {
@@ -127,7 +75,7 @@ impl EvaluatorService for Evaluator {
     }
 
     async fn delegate(&self, request: Request<DelegateRequest>) -> Reply<DelegateResponse> {
-        if request.get_ref().encoded_len() > 2 * LARGE {
+        if request.get_ref().encoded_len() > MAX_DELEGATION_BYTES {
             return Err(Status::out_of_range("a delegation may be 64 KiB at most"));
         }
         let token = new_token();
@@ -274,47 +222,6 @@ impl EvaluatorService for Evaluator {
 }
 
 impl Evaluator {
-    async fn propose(
-        &self,
-        agent: Arc<Principal>,
-        traceparent: &str,
-        size: usize,
-        _permit: Permit,
-        read: impl FnOnce() -> Proposal + Send + 'static,
-    ) -> Result<Proposed, Status> {
-        let (caller, began, span) =
-            (agent.clone(), Instant::now(), access::trace::span("evaluator", "authorize", traceparent));
-        let mut prepared = self.sized(size, move || Ok(Box::new(Prepared::new(caller, read(), mint)))).await?;
-        if prepared.needs_facts() {
-            let questions = self.0.access.read(|state| prepared.questions(state, time::now()))?;
-            // Boxed, since few calls come here and the future is large.
-            let answers =
-                Box::pin(futures_util::future::join_all(questions.iter().map(|question| self.0.sources.ask(question))))
-                    .await;
-            *prepared = prepared.with_facts(|proposal| {
-                for (question, answer) in questions.iter().zip(&answers) {
-                    proposal.answer(question, answer.as_deref().map_err(String::as_str), &agent.key);
-                }
-            });
-        }
-        let traceparent =
-            if traceparent.is_empty() { access::trace::traceparent(&span) } else { traceparent.to_owned() };
-        let request = gate::Request { principal: Some(agent), traceparent, command: Command::Propose(prepared) };
-        Ok(Proposed { pending: self.0.desk.decide(request).await?, began, span })
-    }
-
-    async fn decision(&self, Proposed { pending, began, span }: Proposed) -> Result<Decision, Status> {
-        let Some(Record { seq, hash, entry: Some(Entry { event: Some(Event::Decision(decided)), .. }), .. }) =
-            pending.answer().await?
-        else {
-            return Err(unexpected());
-        };
-        let decision = Decision { entry: Some(EntryRef { seq, hash }), ..decided.decision.ok_or_else(unexpected)? };
-        self.0.metrics.count(decision.verdict(), began.elapsed());
-        access::trace::describe(&span, &decided.tool, &decision);
-        Ok(decision)
-    }
-
     /// Carries out the command that `prepare` makes of a request. The gate checks the role.
     async fn submit<T: Message + 'static>(
         &self,
@@ -328,9 +235,9 @@ impl Evaluator {
         let traceparent = api::traceparent(&metadata);
         let _span = (!traceparent.is_empty()).then(|| access::trace::span("evaluator", "record", traceparent));
         let request = gate::Request { principal: Some(principal), traceparent: traceparent.to_owned(), command };
-        let pending = self.0.desk.decide(request).await?;
+        let decided = self.0.desk.decide(request).await?;
         drop(permit);
-        pending.answer().await
+        self.0.desk.committed(decided).await
     }
 
     async fn change_policy(
@@ -358,30 +265,6 @@ impl Evaluator {
             .map_err(failed)?
             .ok_or_else(|| Status::not_found(format!("there is no policy version {version}")))
     }
-
-    async fn sized<T: Send + 'static>(
-        &self,
-        size: usize,
-        work: impl FnOnce() -> Result<T, Status> + Send + 'static,
-    ) -> Result<T, Status> {
-        if size <= LARGE {
-            return work();
-        }
-        let turn = self.0.large.clone().acquire_owned().await;
-        off_thread(move || (work(), turn).0).await
-    }
-}
-
-fn call_size(size: usize) -> Result<usize, Status> {
-    if size > MAX_CALL_BYTES { Err(Status::out_of_range("the request is larger than 1 MiB")) } else { Ok(size) }
-}
-
-/// It begins with the time, so that new rows lie together on disk.
-fn mint() -> String {
-    let [_, _, time @ ..] = (time::now() / 1_000_000).to_be_bytes();
-    let mut id = *b"tb-0000000000000000000000000000";
-    let _ = hex::encode_to_slice([time.as_slice(), &rand::random::<[u8; 8]>()].concat(), id.split_at_mut(3).1);
-    String::from_utf8_lossy(&id).into_owned()
 }
 
 fn receipt(record: Option<Record>) -> Response<Receipt> {
@@ -390,8 +273,4 @@ fn receipt(record: Option<Record>) -> Response<Receipt> {
 
 fn event(record: Option<Record>) -> Option<Event> {
     record?.entry?.event
-}
-
-fn unexpected() -> Status {
-    Status::internal("the gate answered with an entry of another kind")
 }

@@ -21,8 +21,10 @@ impl Writer {
     /// Runs until the desk is told to stop, or there is a setback.
     pub fn run(mut self, desk: &Desk) -> Result<(), Setback> {
         let patience = if self.feed.is_some() { feed::BEAT } else { Duration::from_secs(60) };
+        let mut wait = Duration::ZERO;
         loop {
-            let (sealed, is_last) = desk.next(patience)?;
+            let (sealed, is_last) = desk.next(wait)?;
+            wait = sealed.until_deadline.min(patience);
             self.commit(sealed)?;
             if is_last {
                 return Ok(());
@@ -30,7 +32,7 @@ impl Writer {
         }
     }
 
-    pub fn commit(&mut self, Sealed { writes, copies, events, policy, outcome }: Sealed) -> Result<(), Setback> {
+    pub fn commit(&mut self, Sealed { writes, copies, events, policy, outcome, .. }: Sealed) -> Result<(), Setback> {
         let commit = || {
             if let Some(feed) = self.feed.as_mut().filter(|feed| !events.is_empty() || feed.is_beat_due()) {
                 feed.commit(copies, writes.head()).map_err(Setback::Stream)?;
