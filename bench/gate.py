@@ -58,7 +58,7 @@ class Gate:
         return done
 
     def check_entries(self, before: int, answers: int, sent: int) -> None:
-        # This changes nothing, but waits in the writer's queue behind any calls that a load left there.
+        # This changes nothing, but waits for the commit of any calls that a load left unanswered.
         self.admin.post("/v1/resume", {})
         added = self.entries() - before
         if not answers <= added <= sent:

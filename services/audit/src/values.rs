@@ -198,7 +198,10 @@ mod tests {
     fn found(values: &Values, range: RangeInclusive<u64>, value: &str) -> Vec<RangeInclusive<u64>> {
         let [forwards, mut backwards] = [Order::Ascending, Order::Descending].map(|order| {
             let mut found = Vec::new();
-            let note = |stretch| Ok(ControlFlow::Continue(found.push(stretch)));
+            let note = |stretch| {
+                found.push(stretch);
+                Ok(ControlFlow::Continue(()))
+            };
             values.stretches(range.clone(), value, order, note).map(|()| found).unwrap()
         });
         backwards.reverse();

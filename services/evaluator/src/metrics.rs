@@ -46,7 +46,7 @@ impl Evaluator {
         );
         registry.register(
             "queue",
-            "Places that agents' requests hold in the writer's queue",
+            "Places that agents' requests hold while they wait to be decided",
             ConstGauge::new(self.0.admission.waiting() as i64),
         );
         registry.register(
