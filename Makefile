@@ -12,7 +12,7 @@ PYTHON_SOURCE := $(wildcard bench docs/*.py sdk/python/src)
 export PATH := $(CACHE)/bin:$(PATH):/usr/sbin
 export TOLLBOOK_TEST_PYTHON ?= $(CACHE)/venv/bin/python
 
-.PHONY: help build wheel demo cluster test test-rust test-cluster test-failover test-python test-frameworks test-real-data lint lint-format lint-clippy lint-proto lint-python lint-deploy format bench
+.PHONY: help build wheel demo cluster test test-rust test-cluster test-failover test-python test-frameworks test-real-data lint lint-format lint-clippy lint-dependencies lint-proto lint-python lint-deploy advisories format bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s%s\n", $$1, $$2 }' Makefile
@@ -70,7 +70,7 @@ test-real-data: setup-test ## Run the tests on the public data sets in TOLLBOOK_
 	$(if $(TOLLBOOK_TEST_DATA),,$(error set TOLLBOOK_TEST_DATA to the folder that holds the data sets))
 	cargo test --locked --workspace --test e2e real_data -- --ignored
 
-lint: lint-format lint-clippy lint-proto lint-python lint-deploy ## Check format, lints and types
+lint: lint-format lint-clippy lint-dependencies lint-proto lint-python lint-deploy ## Check format, lints and types
 
 lint-format: setup-lint
 	cargo fmt --all --check
@@ -79,6 +79,12 @@ lint-format: setup-lint
 lint-clippy: setup-lint
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked $(PEERS) --target-dir $(PEERS_TARGET) -- -D warnings
+
+lint-dependencies: setup-lint
+	cargo-deny --locked check licenses bans sources
+
+advisories: setup-lint ## Check the dependencies against the RustSec database, which it fetches
+	cargo-deny --locked check advisories
 
 lint-proto: setup-lint
 	cd proto && buf lint
