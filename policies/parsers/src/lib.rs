@@ -9,6 +9,7 @@ pub mod evm;
 pub mod path;
 pub mod shell;
 pub mod sql;
+mod sql_tokens;
 pub mod web;
 
 use serde::{Deserialize, Serialize};

@@ -11,7 +11,7 @@ use sqlparser::dialect::{Dialect, MsSqlDialect, MySqlDialect, PostgreSqlDialect,
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
-use crate::{Action, Error, Result, among, require};
+use crate::{Action, Error, Result, among, require, sql_tokens};
 
 const MAX_BYTES: usize = 256 * 1024;
 /// Not counting literals, commas and brackets. A chain of operators makes a tree as deep as it is long.
@@ -61,6 +61,7 @@ pub fn parse(text: &str, dialect: Option<&str>) -> Result<Sql> {
         let mut tokens = Vec::new();
         let whole = Tokenizer::new(&**dialect, text).tokenize_with_location_into_buf(&mut tokens).is_ok();
         let tokens: Vec<Token> = tokens.into_iter().map(|token| token.token).collect();
+        let is_sure = sql_tokens::are_sure(&tokens, &**dialect);
         // A server may run the statements that come before a fault, so those count even if there is one.
         let ends = tokens.iter().filter(|token| **token == Token::SemiColon).count();
         if whole || ends > 0 {
@@ -68,6 +69,7 @@ pub fn parse(text: &str, dialect: Option<&str>) -> Result<Sql> {
         }
         match if whole { statements(tokens, &**dialect) } else { Err(MALFORMED) } {
             Ok(statements) => {
+                require(is_sure, "the SQL holds a comment, a quote or a backslash that databases read differently")?;
                 walk.sql.count = walk.sql.count.max(statements.len());
                 let _ = statements.visit(&mut walk);
             }
@@ -326,10 +328,12 @@ fn action_of(words: &[&str]) -> Action {
     }
 }
 
-/// EXPLAIN ANALYZE runs its statement.
+/// EXPLAIN ANALYZE runs its statement. And a client that cuts a script at each semicolon runs all of an explained
+/// block but its start.
 fn only_explains(statement: &ast::Statement) -> bool {
     let analyzes = |option: &ast::UtilityOption| option.name.value.to_ascii_lowercase().starts_with("analy");
     matches!(statement, ast::Statement::Explain { analyze: false, options, .. } if !options.iter().flatten().any(analyzes))
+        && !statement.to_string().contains(';')
 }
 
 /// False for the usual ways to write a condition that every row meets, such as `1 = 1` or `id = 1 OR true`.

@@ -42,6 +42,41 @@ fn the_action_is_that_of_the_gravest_statement_however_it_is_nested() {
 }
 
 #[test]
+fn no_statement_hides_in_what_the_parser_takes_for_part_of_another() {
+    for (dialect, text) in [
+        ("", "COPY t FROM STDIN;\nDROP TABLE u"),
+        ("", r"SELECT X'a\'; DROP TABLE u; --'"),
+        ("", "SHOW a\n\\g\nDROP TABLE u"),
+        ("postgres", "COPY t FROM STDIN;\nDROP TABLE u"),
+        ("postgres", "SELECT 1 </*'*/ 1; DROP TABLE u; --'"),
+        ("postgres", "SELECT 1 %--'\n1; DROP TABLE u; --'"),
+        ("postgres", "SELECT $1$; DROP TABLE u; --$1$"),
+        ("postgres", r"SHOW a \! rm x"),
+        ("mysql", "SELECT 1 --\u{a0}; DROP TABLE u"),
+        ("mysql", r#"SELECT b"a\""; DROP TABLE u; -- ""#),
+        ("mysql", "SELECT @#'\n; DROP TABLE u; -- '"),
+        ("sqlite", "SELECT 1 AS [a]]; DROP TABLE u; --]"),
+        ("mssql", "SELECT $$; DROP TABLE u; --$$"),
+        ("duckdb", "SELECT 1 -- a\r; DROP TABLE u"),
+        ("duckdb", "SELECT 1 #-- '\n1; DROP TABLE u; --'"),
+        ("bigquery", r"SELECT r'a\''; DROP TABLE u; --'"),
+        ("clickhouse", r"SELECT `a\``, f() --`"),
+        ("clickhouse", "SELECT 1 /* /* */; DROP TABLE u; -- */"),
+    ] {
+        assert!(sql::parse(text, Some(dialect)).is_err(), "{dialect}: {text}");
+    }
+    for text in [
+        "SELECT 'a;--', '', X'0F', 1 - -1, a->>'b' /* c; */ FROM `t` -- d;\r\n",
+        r"SELECT ARRAY['a;b', '\d'], a[b[1]], $f$'x'$f$ FROM t",
+    ] {
+        assert_eq!(parse(text).action, Read, "{text}");
+    }
+    assert_eq!(parse("COPY t FROM STDIN;\n").action, Write);
+    assert_eq!(parse("EXPLAIN IF a THEN SELECT 1; DROP TABLE u; END IF").action, Delete);
+    assert_eq!(parse("EXPLAIN SELECT ';'").action, Read);
+}
+
+#[test]
 fn tables_are_told_apart_by_what_happens_to_them() {
     for (text, reads, writes) in [
         ("SELECT * FROM Public.\"Users\" u JOIN (SELECT * FROM b) c ON true", "b users", ""),
