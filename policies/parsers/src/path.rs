@@ -34,7 +34,8 @@ pub fn resolve(path: &str, folder: &str) -> Result<String> {
     let resolved = match (root, kept.join("/")) {
         ("/", rest) => format!("/{rest}"),
         ("", rest) if rest.is_empty() => ".".to_owned(),
-        ("", rest) if self::root(&rest) == "~" => format!("./{rest}"),
+        // A folder that is named `~` or `C:` must not pass for a root when the path is read again.
+        ("", rest) if !self::root(&with_slashes(&rest)).is_empty() => format!("./{rest}"),
         ("", rest) => rest,
         (_, rest) => format!("~/{rest}").trim_end_matches('/').to_owned(),
     };

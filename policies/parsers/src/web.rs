@@ -88,7 +88,8 @@ fn parse_host(text: &str) -> Result<Host> {
             let is_label = |label: &str| {
                 !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
             };
-            require(name.split('.').all(is_label), NO_HOST)?;
+            // Punycode can be longer than the text that it stands for.
+            require(name.len() <= MAX_HOST_BYTES && name.split('.').all(is_label), NO_HOST)?;
             Host::Domain(name.to_owned())
         }
         Host::Ipv6(address) => address.to_ipv4_mapped().map_or(Host::Ipv6(address), Host::Ipv4),

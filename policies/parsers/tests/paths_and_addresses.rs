@@ -13,6 +13,8 @@ fn paths_resolve_by_their_text() {
         ("~/a/../b", "/app", "~/b"),
         ("a/../../b", ".", "../b"),
         ("./~", ".", "./~"),
+        ("a", "d:", "./d:/a"),
+        (r"./C:\a", ".", r"./C:\a"),
         ("", "/app", "/app"),
         (r"C:\a\..\b", "/app", "/C:/b"),
     ] {
@@ -58,6 +60,7 @@ fn within_holds_only_for_what_is_surely_inside() {
         assert_eq!(path::within(text, "/app"), Ok(false), "{text}");
     }
     assert_eq!((path::within("a", "."), path::within("../a", ".")), (Ok(true), Ok(false)));
+    assert_eq!(path::within(&path::resolve("./C:/work/a", ".").unwrap(), "C:/work"), Ok(false));
 }
 
 #[test]
@@ -88,6 +91,7 @@ fn a_host_has_one_spelling_and_a_network() {
     {
         assert!(web::url(text).is_err(), "{text}");
     }
+    assert!(web::host(&"τ.".repeat(100)).is_ok() && web::host(&"τ.".repeat(200)).is_err(), "its Punycode counts");
 }
 
 #[test]
