@@ -42,7 +42,8 @@ pub(crate) fn length(number: &Decimal) -> u64 {
 
 /// Reads a total or an amount that [`show`] wrote. The empty string is zero.
 pub fn stored(text: &str) -> Option<Decimal> {
-    if text.is_empty() { Some(Decimal::zero()) } else { small(text).or_else(|| text.parse().ok()) }
+    let large = || exponent(text).filter(|exponent| *exponent <= MAX_DIGITS).and_then(|_| text.parse().ok());
+    if text.is_empty() { Some(Decimal::zero()) } else { small(text).or_else(large) }
 }
 
 /// Nearly every amount is a few digits, perhaps with a point. The library is slow to read those.
@@ -58,6 +59,13 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_stored_number_that_would_fill_the_memory_is_not_read() {
+        let longest = show(&(parse("1e4096").unwrap() + parse("1e-4096").unwrap()));
+        assert_eq!(stored(&longest).as_ref().map(show), Some(longest));
+        assert_eq!((stored("1e4096"), stored("1e999999999"), stored("1E-999999999")), (parse("1e4096"), None, None));
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 5000, rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]

@@ -74,7 +74,9 @@ impl Assembler {
         let whole = std::mem::take(self).whole;
         let (hash, batch) = whole.split_first_chunk().ok_or(Forged)?;
         let batch = Batch::decode(batch).map_err(|_| Forged)?;
-        let head = Head { seq: (batch.seq + batch.entries.len() as u64).saturating_sub(1), hash: *hash };
+        // Entries are numbered from 1, and a follower counts back from the head.
+        let next = batch.seq.checked_add(batch.entries.len() as u64).filter(|_| batch.seq > 0).ok_or(Forged)?;
+        let head = Head { seq: next - 1, hash: *hash };
         Ok(Some(Assembled { entries: stored(batch), head, parts }))
     }
 }
@@ -104,7 +106,7 @@ pub fn stored(batch: Batch) -> Vec<Stored> {
         },
         sealed_body: Some(entry.sealed_body).filter(|body| !body.is_empty()),
     };
-    (batch.seq..).zip(batch.entries).map(stored).collect()
+    (batch.seq..=u64::MAX).zip(batch.entries).map(stored).collect()
 }
 
 fn entry(Stored { link, sealed_body }: Stored) -> StoredEntry {
@@ -133,5 +135,15 @@ mod tests {
         let batches: Vec<_> = stream.filter_map(|message| assembler.take(&key, message).ok().unwrap()).collect();
         assert_eq!((batches.len(), &batches[0].entries[0].link, batches[0].head), (1, &link, link.head()));
         assert!(assembler.take(&Key::new([4; 32]), &finished[0]).is_err());
+    }
+
+    #[test]
+    fn a_batch_with_numbers_that_no_ledger_has_is_refused() {
+        let (key, batch) = (Key::new([3; 32]), |seq| Batch { seq, entries: vec![StoredEntry::default(); 2] });
+        for (seq, is_taken) in [(0, false), (1, true), (u64::MAX - 1, false), (u64::MAX, false)] {
+            let message = seal(&key, "feed", &[&[0, 0, 0, 0, 0, 0, 0, 1], &[0; 32], &batch(seq).encode_to_vec()]);
+            assert_eq!(Assembler::default().take(&key, &message).is_ok(), is_taken, "{seq}");
+        }
+        assert_eq!(stored(batch(u64::MAX)).len(), 1);
     }
 }
