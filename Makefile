@@ -7,12 +7,15 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 # bench/peers is outside the workspace.
 PEERS := --manifest-path bench/peers/Cargo.toml
 PEERS_TARGET ?= $(TARGET)/peers
+# So is bench/fuzz. With the workspace's lock file and profile, its lint reuses what the workspace's has built.
+FUZZ := --manifest-path bench/fuzz/Cargo.toml
+FUZZ_PROFILE := --config 'profile.dev.package."*".debug=false' --config 'profile.dev.package."*".opt-level=1'
 PYTHON_SOURCE := $(wildcard bench docs/*.py sdk/python/src)
 # Debian keeps nats-server in /usr/sbin.
 export PATH := $(CACHE)/bin:$(PATH):/usr/sbin
 export TOLLBOOK_TEST_PYTHON ?= $(CACHE)/venv/bin/python
 
-.PHONY: help build wheel demo cluster test test-rust test-cluster test-failover test-python test-frameworks test-real-data lint lint-format lint-clippy lint-dependencies lint-proto lint-python lint-deploy advisories format bench
+.PHONY: help build wheel demo cluster test test-rust test-cluster test-failover test-python test-frameworks test-real-data fuzz lint lint-format lint-clippy lint-dependencies lint-proto lint-python lint-deploy advisories format bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s%s\n", $$1, $$2 }' Makefile
@@ -70,15 +73,21 @@ test-real-data: setup-test ## Run the tests on the public data sets in TOLLBOOK_
 	$(if $(TOLLBOOK_TEST_DATA),,$(error set TOLLBOOK_TEST_DATA to the folder that holds the data sets))
 	cargo test --locked --workspace --test e2e real_data -- --ignored
 
+fuzz: setup-build ## Fuzz the parsers and decoders; ARGS is the seconds for each, then any targets
+	bench/fuzz/run $(ARGS)
+
 lint: lint-format lint-clippy lint-dependencies lint-proto lint-python lint-deploy ## Check format, lints and types
 
 lint-format: setup-lint
 	cargo fmt --all --check
 	cargo fmt $(PEERS) --check
+	cargo fmt $(FUZZ) --check
 
 lint-clippy: setup-lint
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked $(PEERS) --target-dir $(PEERS_TARGET) -- -D warnings
+	cp Cargo.lock bench/fuzz/
+	cargo clippy $(FUZZ) $(FUZZ_PROFILE) --target-dir $(TARGET) -- -D warnings
 
 lint-dependencies: setup-lint
 	cargo-deny --locked check licenses bans sources
@@ -99,6 +108,7 @@ lint-deploy: setup-lint
 format: setup-lint ## Format Rust and Python
 	cargo fmt --all
 	cargo fmt $(PEERS)
+	cargo fmt $(FUZZ)
 	ruff check --select I --fix . && ruff format .
 
 bench: setup-bench build ## Measure; ARGS=--help lists the sections and flags
