@@ -31,7 +31,8 @@ fn check_path(text: &str, folder: &str) {
     let may = path::matches(text, &[folder]);
     let Ok(resolved) = path::resolve(text, folder) else { return };
     assert_eq!(path::resolve(&resolved, ".").as_ref(), Ok(&resolved), "resolving is not idempotent");
-    assert!(!resolved.contains("//") && !(resolved.starts_with('/') && resolved.split('/').any(|step| step == "..")));
+    assert!(!resolved.contains("//"));
+    assert!(!resolved.starts_with('/') || resolved.split('/').all(|step| step != ".."));
 
     // What is surely in a folder may be in it, and a plain path may be itself.
     let is_plain = |path: &str| path.starts_with('/') && !path.contains(['*', '?', '[', '{', '\\']);
