@@ -352,6 +352,49 @@ fn deep_and_wide_text_ends_without_exhausting_the_stack() {
     std::thread::Builder::new().stack_size(8 << 20).spawn(run).unwrap().join().unwrap();
 }
 
+#[test]
+fn no_command_hides_in_what_only_the_parser_takes_for_a_comment_or_a_here_document() {
+    // To bash, each `shred` is a command.
+    for text in [
+        "((1 #));shred x\n))",
+        "(\\\n(1 #));shred x\n))",
+        "(( $((1))<<2 ))\nshred x\n2",
+        "echo $((1 #));shred x\n))",
+        "echo \"$((1 #))\";shred x\n))\"",
+        "echo $[1 #];shred x\n]",
+        "echo $(( $((1))<<2 ))\nshred x\n2",
+        "echo ${a:-<<E}\nshred x\nE",
+        "echo $( ((1 #)) );shred x\n)) )",
+        "echo $(a[ #]=1);shred x\n)",
+        "echo $(shred ${a:-<<E}\nb\nE\n)",
+        "cat <<E $(a\nshred x\nE\n)\nE",
+        "echo $(cat <<E $(a\nshred x\nE\n)\nE\n)",
+        "a[ #]=1;shred x",
+        "a[']' #]=1;shred x",
+        "a\\\n[ #]=1;shred x",
+        "a[1<<E]=1\nshred x\nE]=1",
+        "a=([ #]=1);shred x\n)",
+        "[[ a =~ ( ]] #) ]];shred x\n) ]]",
+        "[[ a =~ ($(1 #)) ]];shred x\n)) ]]",
+        "[[ a =~ (a<<E) ]]\nshred x\nE",
+    ] {
+        let found = shell::line(&format!("false && {text}"), "/");
+        assert!(found.as_ref().map_or(true, |line| line.programs.contains("shred")), "{text}");
+    }
+    for text in [
+        "((1 + 2)) # a\necho $((1 << 2)) ${a#b}",
+        "a[0]=1 b['k']=2 c[${i}]=3; pip install d[e,f] # g",
+        "a=(\n [0]=b # c\n)\n[ -f a ]",
+        "[[ a =~ (b|c) &&\n d ]] # e\ncat <<E\nf[ ((\nE",
+        "( (\npwd\n) )",
+        "# é << a\ncat é<<-E \\\n -n <<'F' | wc > $b # c\n\té $(pwd) << 1\n\tE\nF\n\n  pwd # <<",
+        "git commit -m \"$(cat <<'E' | tr a b\n# It's (é) \\\n  done << 1\nE\n)\" && echo '<<' \"a  << b\"",
+        "cat > \"${a}/b\" <<E\nc\nE\n",
+    ] {
+        assert!(shell::line(text, "/").is_ok(), "{text}");
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 20_000, rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -7,7 +7,7 @@ use std::str::Chars;
 
 use brush_parser::ast::Program;
 
-use super::syntax::MALFORMED;
+use super::syntax::{AMBIGUOUS, MALFORMED};
 use super::walk::Walker;
 use crate::{Error, Result, require};
 
@@ -352,6 +352,8 @@ fn balanced<'a>(rest: &mut Chars<'a>, open: char, close: char) -> Result<&'a str
         depth == 0
     };
     let (inside, after) = text.split_once(ends).ok_or(MALFORMED)?;
+    // The tokenizer may have dropped a comment or taken in a here-document, where bash knows neither.
+    require(!inside.contains('\n'), AMBIGUOUS)?;
     *rest = after.chars();
     Ok(inside)
 }
