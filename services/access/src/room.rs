@@ -66,6 +66,13 @@ impl Share {
         if own > self.room.size || (all > FOR_AGENTS && own > ASSURED) { Err(overloaded()) } else { Ok(()) }
     }
 
+    /// Another share of the same room, for bytes that are in memory already.
+    pub fn beside(&self, bytes: usize) -> Self {
+        let share = Self { room: self.room.clone(), bytes: 0.into() };
+        let _ = share.add(bytes);
+        share
+    }
+
     /// For a stream that has read a message, and now holds only its `buffer`. Gives a share for the `answer`.
     pub fn pass_on(&self, buffer: usize, answer: usize) -> Result<Self, Status> {
         self.release();

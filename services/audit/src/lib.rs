@@ -38,7 +38,7 @@ use tree::Tree;
 const MAX_INDEX_LAG: u64 = 200_000;
 const UPKEEP: Duration = Duration::from_millis(500);
 /// The gate is busy if it adds more entries than this between two rounds of upkeep.
-const BUSY: u64 = 2_000;
+const BUSY: u64 = 500;
 
 /// A handle on the service. It is cheap to clone.
 #[derive(Clone)]

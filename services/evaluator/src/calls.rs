@@ -15,7 +15,7 @@ use tonic::{Status, Streaming};
 
 use crate::admission::Permit;
 use crate::batch::Commit;
-use crate::{Evaluator, unexpected};
+use crate::{Evaluator, apart, unexpected};
 
 /// How many calls of one stream may be decided and not yet answered.
 const STREAM_WINDOW: usize = 1_024;
@@ -45,8 +45,9 @@ impl Evaluator {
         let mut prepared = self.sized(size, move || Ok(Box::new(Prepared::new(caller, read(), mint)))).await?;
         if prepared.needs_facts() {
             let questions = self.0.access.read(|state| prepared.questions(state, time::now()))?;
-            // Boxed, since few calls come here and the future is large.
-            let answers = Box::pin(future::join_all(questions.iter().map(|it| self.0.sources.ask(it)))).await;
+            let (this, asked) = (self.clone(), questions.clone());
+            let answers =
+                apart(async move { future::join_all(asked.iter().map(|it| this.0.sources.ask(it))).await }).await?;
             *prepared = prepared.with_facts(|proposal| {
                 for (question, answer) in questions.iter().zip(&answers) {
                     proposal.answer(question, answer.as_deref().map_err(String::as_str), &agent.key);

@@ -2,20 +2,17 @@
 //!
 //! So a call never leaves the core that prepared it. Its answer is held back until the writer has committed the batch.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use gate::Request;
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 use proto::{Record, Role};
 use tokio::sync::oneshot;
 use tonic::Status;
 
 use crate::batch::{Batch, Commit, Sealed, Setback};
 
-/// How long a thread that serves requests waits for the desk. After that another thread waits in its place.
-const BRIEF: Duration = Duration::from_micros(200);
 /// Agents' requests wait for the next batch once the open one is this large. People's never do.
 const MAX_BATCH_BYTES: usize = 4 << 20;
 
@@ -36,12 +33,6 @@ struct Open {
 
 /// An answer, and the commit that it must wait for. A refusal waits too, since it may rest on that batch.
 pub type Decided = (Result<Option<Record>, Status>, Commit);
-
-#[expect(clippy::large_enum_variant, reason = "nearly every request is decided at once, which a box would slow")]
-enum Turn {
-    Decided(Decided),
-    Later(Box<Request>, Commit),
-}
 
 impl Desk {
     pub fn new() -> Self {
@@ -82,25 +73,16 @@ impl Desk {
     }
 
     /// Once a request is decided it goes with the next commit. Whoever waits for that must [`Self::ring`].
-    pub async fn decide(self: &Arc<Self>, mut request: Request) -> Result<Decided, Status> {
+    pub async fn decide(&self, request: Request) -> Result<Decided, Status> {
+        let is_agents = request.principal.as_ref().is_some_and(|sender| sender.role() == Role::Agent);
         loop {
-            let attempt = match self.open.try_lock_for(BRIEF) {
-                Some(open) => Ok(take(open, request)?),
-                None => Err(Box::new(request)),
+            let commit = match &mut *self.open.lock() {
+                Err(cause) => return Err(Status::unavailable(&*cause)),
+                Ok(open) if !open.stops.is_empty() => return Err(Status::unavailable("this node is ceasing to lead")),
+                Ok(Open { batch, .. }) if is_agents && batch.bytes() >= MAX_BATCH_BYTES => batch.commit(),
+                Ok(Open { batch, .. }) => return Ok((batch.decide(request).map_err(access::refused), batch.commit())),
             };
-            let turn = match attempt {
-                Ok(turn) => turn,
-                Err(request) => {
-                    // It rings, since whoever waits may be gone by then.
-                    let this = self.clone();
-                    Box::pin(access::off_thread(move || take(this.open.lock(), *request).inspect(|_| this.ring())))
-                        .await?
-                }
-            };
-            match turn {
-                Turn::Decided(decided) => return Ok(decided),
-                Turn::Later(waiting, commit) => request = self.committed((Ok(None), commit)).await.map(|_| *waiting)?,
-            }
+            self.committed((Ok(None), commit)).await?;
         }
     }
 
@@ -127,15 +109,4 @@ impl Desk {
         let Open { batch, stops } = open.as_mut().map_err(|_| Setback::Interrupted)?;
         Ok((batch.seal()?, !stops.is_empty()))
     }
-}
-
-fn take(mut open: MutexGuard<'_, Result<Open, String>>, request: Request) -> Result<Turn, Status> {
-    let Open { batch, stops } = open.as_mut().map_err(|cause| Status::unavailable(&*cause))?;
-    if !stops.is_empty() {
-        return Err(Status::unavailable("this node is ceasing to lead"));
-    }
-    if batch.bytes() >= MAX_BATCH_BYTES && request.principal.as_ref().is_some_and(|it| it.role() == Role::Agent) {
-        return Ok(Turn::Later(Box::new(request), batch.commit()));
-    }
-    Ok(Turn::Decided((batch.decide(request).map_err(access::refused), batch.commit())))
 }

@@ -21,6 +21,7 @@ use gate::Command;
 use proto::Record;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
 
 pub use facts::{Source, Sources};
@@ -39,7 +40,7 @@ pub struct Evaluator(Arc<Shared>);
 
 struct Shared {
     access: Arc<Access>,
-    desk: Arc<Desk>,
+    desk: Desk,
     admission: Admission,
     /// A large request takes many times its size to prepare, so no more are prepared at once than there are cores.
     large: Arc<Semaphore>,
@@ -55,7 +56,7 @@ impl Evaluator {
     pub fn new(access: Arc<Access>, sources: Sources, shutdown: CancellationToken) -> Self {
         Self(Arc::new(Shared {
             access,
-            desk: Arc::new(Desk::new()),
+            desk: Desk::new(),
             admission: Admission::new(),
             large: Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from))),
             sources,
@@ -92,9 +93,19 @@ impl Evaluator {
         if size <= LARGE {
             return work();
         }
-        let turn = self.0.large.clone().acquire_owned().await;
-        access::off_thread(move || (work(), turn).0).await
+        let large = self.0.large.clone();
+        apart(async move {
+            let turn = large.acquire_owned().await;
+            access::off_thread(move || (work(), turn).0).await
+        })
+        .await?
     }
+}
+
+/// For work that takes a turn which others wait for. A stream whose answers are not read is not polled, and would keep it.
+async fn apart<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<T, Status> {
+    let done = AbortOnDropHandle::new(tokio::spawn(work)).await;
+    done.map_err(|error| Status::internal(format!("the work was cut short: {error}")))
 }
 
 fn unexpected() -> Status {

@@ -14,11 +14,12 @@ impl Context<'_> {
     pub(crate) fn exceeded(&self, claim: &Claim) -> Option<Finding> {
         let (limit, charge) = (&claim.limit, &claim.charge);
         let fits = |used: &Decimal| used + &claim.amount <= limit.max;
-        // All that was ever charged often fits, and that takes no seek.
-        if fits(&used(self.state, &charge.pool, 0, self.now)) {
-            return None;
-        }
-        let used = Some(used(self.state, &charge.pool, charge.window, self.now)).filter(|used| !fits(used))?;
+        // All that was ever charged often fits, and that takes no seek. So does a window that is a little longer, whose
+        // start stands still for a while, so that the state can remember it.
+        let grain = charge.window / 8 + 1;
+        let longer = charge.window.saturating_add(self.now.saturating_sub(charge.window).rem_euclid(grain));
+        let mut amounts = [0, longer, charge.window].into_iter().map(|it| used(self.state, &charge.pool, it, self.now));
+        let used = amounts.try_fold(Decimal::default(), |_, used| Some(used).filter(|used| !fits(used)))?;
         let span = limit
             .window
             .map_or_else(|| "this run".to_owned(), |window| format!("the last {}", proto::time::show_duration(window)));

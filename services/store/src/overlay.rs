@@ -13,6 +13,8 @@ use crate::Error;
 
 /// More hot rows than this are forgotten at the next commit, and read again as they are needed.
 const MAX_HOT_ROWS: usize = 100_000;
+/// The same for the last values of ranges, each of which a commit must check.
+const MAX_LASTS: usize = 32;
 
 type Bytes = Vec<u8>;
 /// None is a deletion.
@@ -26,7 +28,7 @@ pub struct Overlay {
     changes: Changes,
     /// Hot rows as they are with the changes. None is a row that is known not to be there.
     hot: RefCell<HashMap<Bytes, Option<Bytes>>>,
-    /// The last value in a range, under `changes`. Calls that come together share a time, and so where their windows begin.
+    /// The last value in a range, under `changes`. Many calls ask where the same window begins.
     lasts: RefCell<HashMap<Range<Bytes>, Option<Bytes>>>,
     failure: RefCell<Option<Error>>,
 }
@@ -51,7 +53,9 @@ impl Overlay {
     /// Gives the changes, which must be among the rows before this is called again.
     pub(crate) fn seal(&mut self) -> Arc<Changes> {
         self.sealed = Arc::new(std::mem::take(&mut self.changes));
-        self.lasts.get_mut().clear();
+        let lasts = self.lasts.get_mut();
+        let keeps = lasts.len() <= MAX_LASTS;
+        lasts.retain(|range, _| keeps && within(&self.sealed, &(&range.start..&range.end)).next().is_none());
         if self.hot.get_mut().len() > MAX_HOT_ROWS {
             self.hot.get_mut().clear();
         }

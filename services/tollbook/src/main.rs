@@ -133,7 +133,10 @@ fn run(command: Command, out: &mut Output) -> anyhow::Result<Exit> {
         Command::Serve(_) | Command::Demo(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
-    let runtime = runtime.enable_all().max_blocking_threads(64).thread_stack_size(8 << 20).build()?;
+    // The writer and RocksDB's own threads need about a core between them.
+    let workers = std::thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1));
+    let runtime =
+        runtime.worker_threads(workers).enable_all().max_blocking_threads(64).thread_stack_size(8 << 20).build()?;
     runtime.block_on(async {
         match command {
             Command::Init(args) => init::run(&args, out),

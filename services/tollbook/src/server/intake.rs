@@ -9,6 +9,7 @@ use access::room::{Rooms, SMALL, Share};
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::Request;
 use axum::response::Response;
+use gate::TokenDigest;
 use hyper::body::{Frame, SizeHint};
 use tonic::Status;
 use tonic::metadata::MetadataMap;
@@ -16,20 +17,25 @@ use tonic::metadata::MetadataMap;
 pub struct Intake {
     access: Arc<Access>,
     rooms: Rooms,
+    /// Of the token by which the nodes of a cluster know each other.
+    node: Option<TokenDigest>,
 }
 
 impl Intake {
-    pub fn new(access: Arc<Access>) -> Self {
-        Self { access, rooms: Rooms::default() }
+    pub fn new(access: Arc<Access>, node_token: Option<&str>) -> Self {
+        Self { access, rooms: Rooms::default(), node: node_token.map(gate::token_digest) }
     }
 
     /// A stranger's HTTP request has no share: no route reads more than a small form before it knows the sender,
-    /// and a full room would keep out probes and the console. gRPC reads a whole message first.
+    /// and a full room would keep out probes and the console. gRPC reads a whole message first. Other nodes have no share
+    /// either, so that nobody can keep them from catching up.
     pub fn take(&self, request: &mut Request<Body>, is_grpc: bool) -> Result<Option<Arc<Share>>, Status> {
         let metadata = MetadataMap::from_headers(std::mem::take(request.headers_mut()));
         let caller = self.access.authenticate(&metadata).ok();
+        let is_node = || self.node.is_some() && api::token(&metadata).map(gate::token_digest) == self.node;
+        let is_exempt = caller.is_none() && (!is_grpc || is_node());
         *request.headers_mut() = metadata.into_headers();
-        if caller.is_none() && !is_grpc {
+        if is_exempt {
             return Ok(None);
         }
         let share = Arc::new(self.rooms.enter(caller.as_deref())?);
@@ -38,7 +44,7 @@ impl Intake {
         }
         if !is_small(request.body()) {
             let body = std::mem::take(request.body_mut());
-            *request.body_mut() = Body::new(Held { body, share: share.clone(), counts: true });
+            *request.body_mut() = Body::new(Held { body, share: share.clone(), is_answer: false });
         }
         Ok(Some(share))
     }
@@ -47,8 +53,7 @@ impl Intake {
 /// Keeps a share until the answer is sent, unless that is small. An answer that is made is never refused.
 pub fn until_sent(response: Response, share: Option<Arc<Share>>) -> Response {
     let Some(share) = share.filter(|_| !is_small(response.body())) else { return response };
-    let _ = share.add(response.body().size_hint().lower() as usize);
-    response.map(|body| Body::new(Held { body, share, counts: false }))
+    response.map(|body| Body::new(Held { body, share, is_answer: true }))
 }
 
 fn is_small(body: &Body) -> bool {
@@ -58,8 +63,29 @@ fn is_small(body: &Body) -> bool {
 struct Held {
     body: Body,
     share: Arc<Share>,
-    /// Whether each part adds to the share as it comes.
-    counts: bool,
+    is_answer: bool,
+}
+
+/// A part of an answer. The connection keeps it for longer than the body that gave it.
+struct Unsent {
+    data: Bytes,
+    _share: Share,
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.data
+    }
+}
+
+impl Held {
+    fn count(&self, frame: Frame<Bytes>) -> Result<Frame<Bytes>, axum::Error> {
+        let size = frame.data_ref().map_or(0, Bytes::len);
+        match self.is_answer {
+            true => Ok(frame.map_data(|data| Bytes::from_owner(Unsent { data, _share: self.share.beside(size) }))),
+            false => self.share.add(size).map(|()| frame).map_err(axum::Error::new),
+        }
+    }
 }
 
 impl HttpBody for Held {
@@ -70,11 +96,7 @@ impl HttpBody for Held {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        let count = |this: &Self, frame: Frame<Bytes>| match frame.data_ref().filter(|_| this.counts) {
-            Some(data) => this.share.add(data.len()).map(|()| frame).map_err(axum::Error::new),
-            None => Ok(frame),
-        };
-        Poll::Ready(ready!(Pin::new(&mut self.body).poll_frame(context)).map(|frame| count(&self, frame?)))
+        Poll::Ready(ready!(Pin::new(&mut self.body).poll_frame(context)).map(|frame| self.count(frame?)))
     }
 
     fn is_end_stream(&self) -> bool {

@@ -113,7 +113,8 @@ impl Server {
             exports,
             member: member.clone(),
         };
-        let (probes, intake) = (node.probes(), Intake::new(access.clone()));
+        let (probes, intake) =
+            (node.probes(), Intake::new(access.clone(), member.as_ref().map(|it| it.token()).as_deref()));
         let front = Arc::new(Front { probes, intake, services: OnceLock::new(), member: member.clone() });
         let wiring = Wiring {
             folder: folder.clone(),

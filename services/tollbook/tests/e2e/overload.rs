@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::sync::mpsc;
 
 use futures_util::{StreamExt, future, stream};
+use prost::Message;
 use tonic::Code;
 
 use crate::harness::*;
@@ -146,6 +147,28 @@ fn streams_whose_answers_are_never_read_stop_being_read() {
     });
     assert_others_are_served(&gate);
     assert!(gate.peak_mib() < MAX_MIB, "{} MiB", gate.peak_mib());
+}
+
+#[test]
+fn large_answers_that_are_never_read_fill_only_their_readers_room() {
+    let gate = Gate::with_policy(SEARCH_ONLY);
+    let (greedy, auditor) = (gate.agent("greedy"), gate.token("auditor-1", "auditor"));
+    (0..4).for_each(|_| drop(greedy.authorize(json!({"tool": "search", "reason": "x".repeat(1_000_000)}))));
+    // A connection takes 2 MiB unread, which is half an answer.
+    let ask = |_| {
+        let request = proto::ListEntriesRequest::default();
+        let body = [&[0][..], &(request.encoded_len() as u32).to_be_bytes(), &request.encode_to_vec()].concat();
+        let request = axum::http::Request::post("/tollbook.v1.AuditService/ListEntries");
+        let body = tonic::body::Body::new(axum::body::Body::from(body));
+        let (client, request) = (auditor.grpc(), request.header("content-type", "application/grpc").body(body));
+        block_on(async { client.send(request.unwrap()).await.unwrap() })
+    };
+    let unread: Vec<_> = (0..48).map(ask).collect();
+    let refusals = unread.iter().filter_map(|answer| tonic::Status::from_header_map(answer.headers()));
+    assert!(refusals.inspect(|refusal| assert_contains(refusal.message(), FULL)).count() > 0);
+    assert_others_are_served(&gate);
+    drop(unread);
+    eventually("room", || (auditor.get("/v1/status").status == 200).then_some(()));
 }
 
 fn search() -> proto::Call {
