@@ -35,8 +35,12 @@ def measure(settings: Settings) -> Iterator[Row]:
         label = peer.name.replace(" lightest rules,", "")
         yield from rows(settings, peer.name, runs, Bar(group, label, syncs=False) if is_best else None)
 
+    tollbook, no_log, with_log, of_cerbos, full_no_log, full_with_log = (
+        [each.rate for each in runs] for runs in (ours, *theirs)
+    )
+    yield ratio("Tollbook / OPA, full rules, with its log", tollbook, full_with_log)
+    yield ratio("Tollbook / OPA, full rules, with no log", tollbook, full_no_log)
     # The targets are held against the lightest rules, where each peer is at its best.
-    tollbook, no_log, with_log, of_cerbos = ([each.rate for each in runs] for runs in (ours, *theirs[:3]))
     yield ratio("Tollbook / OPA, lightest rules, with its log", tollbook, with_log, at_least=3)
     yield ratio(
         "… their 99th percentiles", *([each.p99_ms for each in runs] for runs in (ours, theirs[1])), at_most=0.5
