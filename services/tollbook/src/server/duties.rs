@@ -24,7 +24,9 @@ impl Duties {
         loop {
             while member.is_in_charge(role) != Some(true) {
                 if let Some((node, _)) = member.other_in_charge(role) {
-                    tokio::task::block_in_place(|| self.keep_up_with(role, &node.cursors));
+                    // Not in place: the runtime could shut down meanwhile, and the sleep below would then panic.
+                    let this = self.clone();
+                    let _ = tokio::task::spawn_blocking(move || this.keep_up_with(role, &node.cursors)).await;
                 }
                 tokio::time::sleep(feed::BEAT).await;
             }
