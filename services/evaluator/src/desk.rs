@@ -76,20 +76,26 @@ impl Desk {
     pub async fn decide(&self, request: Request) -> Result<Decided, Status> {
         let is_agents = request.principal.as_ref().is_some_and(|sender| sender.role() == Role::Agent);
         loop {
-            let commit = match &mut *self.open.lock() {
+            let mut commit = match &mut *self.open.lock() {
                 Err(cause) => return Err(Status::unavailable(&*cause)),
                 Ok(open) if !open.stops.is_empty() => return Err(Status::unavailable("this node is ceasing to lead")),
                 Ok(Open { batch, .. }) if is_agents && batch.bytes() >= MAX_BATCH_BYTES => batch.commit(),
                 Ok(Open { batch, .. }) => return Ok((batch.decide(request).map_err(access::refused), batch.commit())),
             };
-            self.committed((Ok(None), commit)).await?;
+            self.wait_for(&mut commit).await;
+            commit.result()?;
         }
     }
 
     pub async fn committed(&self, (answer, mut commit): Decided) -> Result<Option<Record>, Status> {
+        self.wait_for(&mut commit).await;
+        commit.result().and(answer)
+    }
+
+    /// Rings, and waits until the commit has succeeded or failed.
+    pub async fn wait_for(&self, commit: &mut Commit) {
         self.ring();
         commit.done().await;
-        commit.result().and(answer)
     }
 
     /// Has the writer commit what is decided.

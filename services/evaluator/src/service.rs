@@ -36,8 +36,7 @@ impl EvaluatorService for Evaluator {
             key.iter().fold(proposal, |proposal, key| proposal.with_idempotency_key(key))
         };
         let mut proposed = self.propose(agent, api::traceparent(&metadata), size, permit, read).await?;
-        self.0.desk.ring();
-        proposed.commit.done().await;
+        self.0.desk.wait_for(&mut proposed.commit).await;
         self.answer(proposed).map(Response::new)
     }
 
