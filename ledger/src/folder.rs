@@ -25,7 +25,7 @@ pub fn check_format(path: &Path) -> Result<bool, Error> {
 }
 
 pub fn write_format(path: &Path) -> Result<(), Error> {
-    replace_file(&path.join(FORMAT_FILE), format!("{FORMAT}\n").as_bytes())?;
+    replace(&path.join(FORMAT_FILE), format!("{FORMAT}\n").as_bytes())?;
     // The folder's own name must outlast a power cut too.
     File::open(path.join("..")).and_then(|parent| parent.sync_all()).map_err(failed(path))
 }
@@ -38,7 +38,7 @@ pub fn read_purged(path: &Path) -> Result<u64, Error> {
 }
 
 pub fn write_purged(path: &Path, through: u64) -> Result<(), Error> {
-    replace_file(&path.join(PURGED_FILE), format!("{through}\n").as_bytes()).map(drop)
+    replace(&path.join(PURGED_FILE), format!("{through}\n").as_bytes()).map(drop)
 }
 
 /// The newest entry that was synced, kept outside RocksDB.
@@ -70,7 +70,7 @@ impl Watermark {
 
     pub fn create(folder: &Path, head: Head) -> Result<Self, Error> {
         let path = folder.join(WATERMARK_FILE);
-        Ok(Self { file: replace_file(&path, &encode(head))?, path })
+        Ok(Self { file: replace(&path, &encode(head))?, path })
     }
 
     pub fn raise(&self, head: Head) -> Result<(), Error> {
@@ -111,17 +111,19 @@ pub fn while_unchanged<T>(path: &Path, open: impl Fn() -> Result<T, Error>) -> R
 }
 
 /// Writes a whole file in the place of the old one, durably.
-pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<File, Error> {
+pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<File> {
     let new = path.with_added_extension("new");
-    let write = || {
-        let mut file = File::create(&new)?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        fs::rename(&new, path)?;
-        File::open(path.with_file_name("."))?.sync_all()?;
-        Ok(file)
-    };
-    write().map_err(failed(path))
+    let mut file = File::create(&new)?;
+    file.write_all(bytes)?;
+    file.sync_all()?;
+    fs::rename(&new, path)?;
+    File::open(path.with_file_name("."))?.sync_all()?;
+    Ok(file)
+}
+
+/// The same for one of the ledger's own files.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<File, Error> {
+    replace_file(path, bytes).map_err(failed(path))
 }
 
 pub fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>, Error> {

@@ -10,7 +10,7 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::Error;
-use crate::folder::{failed, read_if_there, replace_file};
+use crate::folder::{failed, read_if_there, replace};
 
 const NOTE_FILE: &str = "OPENED";
 
@@ -23,7 +23,7 @@ pub fn note(folder: &Path) -> Result<(), Error> {
         file.sync_all()?;
         Ok(format!("{name} {} {}\n", bytes.len(), blake3::hash(&bytes)))
     };
-    replace_file(&folder.join(NOTE_FILE), read().map_err(failed(folder))?.as_bytes()).map(drop)
+    replace(&folder.join(NOTE_FILE), read().map_err(failed(folder))?.as_bytes()).map(drop)
 }
 
 /// There is nothing to check without a note, or once RocksDB has begun another manifest.

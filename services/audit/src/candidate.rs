@@ -30,8 +30,7 @@ impl Candidate {
         let next = (!request.files.is_empty())
             .then(|| Replay::new(&access.store, access.key.clone(), &request))
             .transpose()?;
-        ledger::replace_file(&self.path, &request.encode_to_vec())
-            .map_err(|error| Status::internal(error.to_string()))?;
+        ledger::replace_file(&self.path, &request.encode_to_vec()).map_err(|error| self.failed(&error))?;
         *replay = next;
         Ok(replay.as_ref().map(Replay::report).unwrap_or_default())
     }

@@ -3,7 +3,6 @@
 
 mod signer;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
@@ -156,15 +155,7 @@ impl Cursor {
 
     /// Blocks until `text` is on disk, in the place of what was there.
     pub fn write_synced(&self, text: &str) -> Result<(), Error> {
-        let write = || {
-            let new = self.path.with_added_extension("new");
-            let mut file = fs::File::create(&new)?;
-            file.write_all(text.as_bytes())?;
-            file.sync_data()?;
-            fs::rename(&new, &self.path)?;
-            self.path.parent().map_or(Ok(()), |folder| fs::File::open(folder)?.sync_all())
-        };
-        write().map_err(file_error(&self.path))
+        ledger::replace_file(&self.path, text.as_bytes()).map(drop).map_err(file_error(&self.path))
     }
 
     pub fn write(&self, seq: u64) -> Result<(), Error> {

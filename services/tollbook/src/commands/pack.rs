@@ -180,7 +180,8 @@ fn add(path: &Path, item: &Value) -> Result<Policy> {
     let policy = Policy::load_in(&PolicyFile { name, text: text.clone() }, &path.with_file_name(""))?;
     // Through any link, and with the old file's permissions.
     let real = fs::canonicalize(path).and_then(|real| fs::copy(path, real.with_added_extension("new")).map(|_| real));
-    ledger::replace_file(&real.with_context(|| format!("cannot write {}", path.display()))?, text.as_bytes())?;
+    real.and_then(|real| ledger::replace_file(&real, text.as_bytes()))
+        .with_context(|| format!("cannot write {}", path.display()))?;
     Ok(policy)
 }
 
